@@ -1,0 +1,15 @@
+from . import agents as agents
+from . import envs as envs
+from . import metrics as metrics
+from .agents import methods as methods
+from .agents.method import Method as Method
+from .agents.settings import AgentConfig as AgentConfig
+from .envs.sequence import Sequence as Sequence
+from .envs.sequence import Task as Task
+from .errors import InputError as InputError
+from .errors import TrainingError as TrainingError
+from .experiment.results import Result as Result
+from .experiment.stored import evaluate as evaluate
+from .experiment.stored import load as load
+from .experiment.stored import relatedness as relatedness
+from .experiment.training import train as train

@@ -1,0 +1,1 @@
+"""MiniGrid's own environments, stepped together in compiled code."""

@@ -1,0 +1,83 @@
+"""A batch of episodes of one task. Training and evaluation decide when each starts, and with what seed."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from minigrid.minigrid_env import MiniGridEnv
+
+from clrl.envs.spaces import VIEW_CHANNELS, TaskSpaces, seen_part
+from clrl.errors import TrainingError
+
+
+
+class Simulator(ABC):
+    """The arrays have one row per game, and each call overwrites the rows that it touches."""
+
+    def __init__(self, envs: list[gym.Env], size: int, spaces: TaskSpaces) -> None:
+        self.envs, self.size, self.spaces = envs, size, spaces
+        self.observations = np.zeros((size, *spaces.shape), spaces.observation_space.dtype)
+        self.rewards = np.zeros(size)
+        self.returns = np.zeros(size)
+        self.terminated = np.zeros(size, bool)
+        self.truncated = np.zeros(size, bool)
+
+    @abstractmethod
+    def start(self, rows: Sequence[int], seeds: Sequence[int | None]) -> None:
+        """Begin episodes as `reset(seed=...)` would."""
+
+    @abstractmethod
+    def step(self, rows: np.ndarray, actions: np.ndarray) -> list[int]:
+        """Take one action in each of `rows`, and return the rows whose episodes ended."""
+
+    def info(self, row: int) -> dict[str, Any]:
+        """The environment's own `info` from the row's last step."""
+        return {}
+
+    def success(self, row: int) -> float | None:
+        """Whether the row's episode was won, or None if the task does not say."""
+        info = self.info(row)
+        told = info.get("is_success", info.get("success"))
+        if told is not None:
+            return float(told)
+        return float(self.returns[row] > 0) if isinstance(self.envs[0].unwrapped, MiniGridEnv) else None
+
+    def close(self) -> None:
+        for env in self.envs:
+            env.close()
+
+
+class PlainSimulator(Simulator):
+    """Runs environments as themselves."""
+
+    def __init__(self, name: str, envs: list[gym.Env], spaces: TaskSpaces) -> None:
+        super().__init__(envs, len(envs), spaces)
+        self._name = name
+        self._infos: list[dict[str, Any]] = [{} for _ in envs]
+
+    def start(self, rows: Sequence[int], seeds: Sequence[int | None]) -> None:
+        for row, seed in zip(rows, seeds, strict=True):
+            self.observations[row] = seen_part(self.envs[row].reset(seed=seed)[0])
+            self.returns[row] = 0
+        self._check()
+
+    def step(self, rows: np.ndarray, actions: np.ndarray) -> list[int]:
+        for row, action in zip(rows.tolist(), actions.tolist(), strict=True):
+            observation, reward, terminated, truncated, self._infos[row] = self.envs[row].step(action)
+            self.observations[row] = seen_part(observation)
+            self.rewards[row], self.terminated[row], self.truncated[row] = reward, terminated, truncated
+        self.returns[rows] += self.rewards[rows]
+        self._check()
+        return rows[(self.terminated | self.truncated)[rows]].tolist()
+
+    def _check(self) -> None:
+        if not (np.isfinite(self.observations).all() and np.isfinite(self.rewards).all()):
+            raise TrainingError(f"{self._name} returned an observation or reward that is not finite")
+        if self.spaces.observation == "view" and (self.observations >= VIEW_CHANNELS).any():
+            raise TrainingError(f"{self._name} returned an image that is not a symbolic MiniGrid view")
+
+    def info(self, row: int) -> dict[str, Any]:
+        return self._infos[row]
+

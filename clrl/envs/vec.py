@@ -1,0 +1,242 @@
+"""Environments that restart themselves, behind SB3's VecEnv and a leaner interface of arrays."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from itertools import pairwise
+from typing import Any, NamedTuple, NoReturn
+
+import gymnasium as gym
+import numpy as np
+from stable_baselines3.common.env_util import is_wrapped
+from stable_baselines3.common.vec_env import VecEnv
+from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
+
+from clrl.envs.making import inspect_task, make_simulator
+from clrl.envs.seeds import TrainingSeeds
+from clrl.envs.sequence import Layouts, Task
+from clrl.envs.simulator import PlainSimulator, Simulator
+from clrl.envs.trail import Trail
+from clrl.errors import InputError
+from clrl.generators import Stream, generator
+from clrl.settings import Count, Settings, Whole, blaming
+
+
+class Step(NamedTuple):
+    """One step of every environment. Where an episode ended, `reached` is its final observation."""
+
+    reached: np.ndarray
+    rewards: np.ndarray
+    terminated: np.ndarray
+    truncated: np.ndarray
+    ended: list[int]
+
+
+class Envs(VecEnv):
+    """`advance` is the step without `info` dicts. `tasks` and `n_actions` describe each environment."""
+
+    def __init__(self, simulators: dict[int, Simulator]) -> None:
+        self._simulators = list(simulators.values())
+        sizes = [simulator.size for simulator in self._simulators]
+        self.tasks = np.repeat(list(simulators), sizes)
+        self.n_actions = np.repeat([simulator.spaces.n_actions for simulator in self._simulators], sizes)
+        self._places = [(simulator, row) for simulator in self._simulators for row in range(simulator.size)]
+        self._has_infos = any(isinstance(simulator, PlainSimulator) for simulator in self._simulators)
+        observation_space = self._simulators[0].spaces.observation_space
+        super().__init__(sum(sizes), observation_space, gym.spaces.Discrete(int(self.n_actions.max())))
+
+    @property
+    @abstractmethod
+    def observations(self) -> np.ndarray:
+        """What each environment shows now. The next step overwrites it."""
+
+    @abstractmethod
+    def advance(self, actions: np.ndarray) -> Step: ...
+
+    @abstractmethod
+    def take_finished(self) -> tuple[int, float]:
+        """The number of episodes that ended since the last call, and the sum of their returns."""
+
+    @abstractmethod
+    def state_dict(self) -> dict[str, Any]: ...
+
+    @abstractmethod
+    def load_state_dict(self, state: dict[str, Any]) -> None: ...
+
+    def step_async(self, actions: np.ndarray) -> None:
+        self._actions = np.ascontiguousarray(actions, np.int64).reshape(self.num_envs)
+
+    def step_wait(self) -> VecEnvStepReturn:
+        step = self.advance(self._actions)
+        return self.observations.copy(), step.rewards, step.terminated | step.truncated, self.infos(step)
+
+    def infos(self, step: Step) -> list[dict[str, Any]]:
+        """The `info` dicts that SB3 expects of the step just taken."""
+        if self._has_infos:
+            infos = [{**simulator.info(row), "TimeLimit.truncated": False} for simulator, row in self._places]
+        else:
+            infos = [{"TimeLimit.truncated": False} for _ in self._places]
+        for row in step.ended:
+            infos[row]["TimeLimit.truncated"] = not step.terminated[row]
+            infos[row]["terminal_observation"] = step.reached[row]
+        return infos
+
+    def _envs(self, indices: VecEnvIndices) -> list[gym.Env]:
+        places = (self._places[index] for index in self._get_indices(indices))
+        return [simulator.envs[row % len(simulator.envs)] for simulator, row in places]
+
+    def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
+        if not self._has_infos and attr_name not in ("render_mode", "spec", "width", "height", "max_steps"):
+            raise AttributeError(f"compiled environments do not keep {attr_name!r}")
+        return [env.get_wrapper_attr(attr_name) for env in self._envs(indices)]
+
+    def set_attr(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise NotImplementedError("a task is fixed once it is made. Change it with its `kwargs`")
+
+    env_method = set_attr
+
+    def env_is_wrapped(self, wrapper_class: type[gym.Wrapper], indices: VecEnvIndices = None) -> list[bool]:
+        return [is_wrapped(env, wrapper_class) for env in self._envs(indices)]
+
+    def close(self) -> None:
+        for simulator in self._simulators:
+            simulator.close()
+
+
+class TaskEnvs(Envs):
+    """One task. With `exact`, episodes follow SB3's DummyVecEnv; otherwise `TrainingSeeds` picks them."""
+
+    def __init__(
+        self,
+        task: Task,
+        n_envs: int,
+        layouts: Layouts,
+        rng: np.random.Generator,
+        *,
+        column: int = 0,
+        exact: bool = False,
+    ) -> None:
+        cached_layouts = len(task.levels or ()) or 2 * layouts.pool
+        self.simulator = make_simulator(task, n_envs, cached_layouts)
+        super().__init__({column: self.simulator})
+        if isinstance(self.simulator, PlainSimulator):
+            layouts = Layouts(pool=0)
+        self._seeds_from = lambda rng: TrainingSeeds(task.levels, layouts, rng)
+        self._training_seeds = self._seeds_from(rng)
+        self._exact = exact
+        self._rows = np.arange(n_envs)
+        self._trail = Trail(task.label, self.simulator)
+        self._steps, self._episodes, self._total_return = 0, 0, 0.0
+
+    @property
+    def observations(self) -> np.ndarray:
+        return self.simulator.observations
+
+    def reset(self) -> np.ndarray:
+        if self._exact:
+            self._trail.start(range(self.num_envs), self._seeds)
+        else:
+            if self._seeds[0] is not None:
+                self._training_seeds, self._steps = self._seeds_from(generator(self._seeds[0], Stream.LEVELS)), 0
+            self._restart(self._rows.tolist())
+        self._reset_seeds()
+        return self.observations.copy()
+
+    def advance(self, actions: np.ndarray) -> Step:
+        simulator = self.simulator
+        ended = simulator.step(self._rows, actions)
+        self._trail.record(actions)
+        self._steps += self.num_envs
+        step = Step(
+            simulator.observations.copy(),
+            simulator.rewards.astype(np.float32),
+            simulator.terminated.copy(),
+            simulator.truncated.copy(),
+            ended,
+        )
+        if ended:
+            self._episodes += len(ended)
+            self._total_return += sum(map(simulator.returns.item, ended))
+            self._restart(ended)
+        return step
+
+    def _restart(self, rows: list[int]) -> None:
+        self._trail.start(rows, [None if self._exact else self._training_seeds.draw(self._steps) for _ in rows])
+
+    def take_finished(self) -> tuple[int, float]:
+        finished = self._episodes, self._total_return
+        self._episodes, self._total_return = 0, 0.0
+        return finished
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "episodes": self._trail.state_dict(),
+            "seeds": self._training_seeds.state_dict(),
+            "counts": [self._steps, self._episodes, self._total_return],
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._trail.load_state_dict(state["episodes"])
+        self._training_seeds.load_state_dict(state["seeds"])
+        self._steps, self._episodes, self._total_return = state["counts"]
+
+
+class MixedEnvs(Envs):
+    """Several tasks side by side."""
+
+    def __init__(self, parts: list[TaskEnvs]) -> None:
+        super().__init__({int(part.tasks[0]): part.simulator for part in parts})
+        self._parts = parts
+        self._bounds = list(pairwise(np.cumsum([0, *(part.num_envs for part in parts)]).tolist()))
+
+    @property
+    def observations(self) -> np.ndarray:
+        return np.concatenate([part.observations for part in self._parts])
+
+    def reset(self) -> np.ndarray:
+        return np.concatenate([part.reset() for part in self._parts])
+
+    def advance(self, actions: np.ndarray) -> Step:
+        steps = [part.advance(actions[a:b]) for part, (a, b) in zip(self._parts, self._bounds, strict=True)]
+        reached, rewards, terminated, truncated = map(np.concatenate, list(zip(*steps, strict=True))[:4])
+        return Step(reached, rewards, terminated, truncated, np.flatnonzero(terminated | truncated).tolist())
+
+    def take_finished(self) -> tuple[int, float]:
+        episodes, returns = zip(*(part.take_finished() for part in self._parts), strict=True)
+        return sum(episodes), sum(returns)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"parts": [part.state_dict() for part in self._parts]}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        for part, part_state in zip(self._parts, state["parts"], strict=True):
+            part.load_state_dict(part_state)
+
+
+class _VecRequest(Settings):
+    task: Task
+    n_envs: Count
+    seed: Whole
+    layouts: Layouts
+
+
+def make_vec(
+    task: str | Task | Callable[[], gym.Env],
+    n_envs: int = 64,
+    seed: int = 0,
+    *,
+    exact: bool = False,
+    layouts: Layouts | dict[str, int] | None = None,
+) -> TaskEnvs:
+    """An SB3 VecEnv of the task, compiled where it is one of MiniGrid's own.
+
+    Episodes come from the layout pool. With `exact`, they are the ones that a DummyVecEnv over the real
+    environments would play after `seed(seed)`.
+    """
+    with blaming("make_vec"):
+        request = _VecRequest.model_validate({"task": task, "n_envs": n_envs, "seed": seed, "layouts": layouts or {}})
+        if exact and request.task.levels:
+            raise InputError("exact=True plays the episodes that follow from the seed, so it takes no levels")
+    inspect_task(request.task)
+    envs = TaskEnvs(request.task, request.n_envs, request.layouts, generator(request.seed, Stream.LEVELS), exact=exact)
+    envs.seed(request.seed)
+    return envs

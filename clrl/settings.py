@@ -1,0 +1,77 @@
+"""The base of every typed settings object, and the value types that they share."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from decimal import Decimal
+from typing import Annotated, Any, Literal, get_args, get_origin
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+
+from clrl.errors import InputError, unknown
+
+_COUNT = re.compile(r"(\d+(?:\.\d*)?(?:e[+-]?\d{1,2})?) ?([km]?)")
+_MULTIPLIERS = {"": 1, "k": 1_000, "m": 1_000_000}
+
+
+def parse_count(value: Any) -> Any:
+    """Read 200000, 200_000, 200,000, 2e5 and 200k as the same whole number."""
+    if not isinstance(value, str | bool):
+        return value
+    text = re.sub(r"[_, ](?=\d{3}(?!\d))", "", str(value).strip().lower())
+    match = _COUNT.fullmatch(text)
+    if not match:
+        raise ValueError(f"expected a whole number such as 200000, 2e5 or 200k, got {value!r}")
+    return Decimal(match[1]) * _MULTIPLIERS[match[2]]
+
+
+Whole = Annotated[int, Field(ge=0, le=10**12), BeforeValidator(parse_count)]
+Count = Annotated[int, Field(ge=1, le=10**12), BeforeValidator(parse_count)]
+Positive = Annotated[float, Field(gt=0)]
+NonNegative = Annotated[float, Field(ge=0)]
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class Settings(BaseModel):
+    """Refuses unknown keys and values, and names the nearest valid one."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _check_keys(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        for key, value in given.items():
+            if key not in cls.model_fields:
+                raise unknown("key", key, cls.model_fields)
+            kind = cls.model_fields[key].annotation
+            if get_origin(kind) is Literal and value not in get_args(kind):
+                raise unknown(key, value, map(str, get_args(kind)))
+            if isinstance(value, bool) and bool not in (kind, *get_args(kind)):
+                raise ValueError(f"{key} cannot be {str(value).lower()}")
+        return given
+
+
+@contextmanager
+def blaming(source: str) -> Iterator[None]:
+    """Report a validation failure inside the block as a mistake in `source`."""
+    try:
+        yield
+    except ValidationError as failure:
+        raise InputError("\n".join(f"{source}: {_explain(error)}" for error in failure.errors()[:5])) from None
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from None
+
+
+def _explain(error: Any) -> str:
+    place = ".".join(str(part) for part in error["loc"] if not str(part).startswith("<"))
+    if error["type"] == "value_error":
+        cause = str(error["ctx"]["error"])
+    elif error["type"] == "missing":
+        cause = "this key is required"
+    elif error["type"] == "model_type":
+        cause = f"expected `key: value` pairs, got {error['input']!r:.60}"
+    else:
+        cause = f"{error['msg'][0].lower()}{error['msg'][1:]}, got {error['input']!r:.60}"
+    return f"{place}: {cause}" if place else cause
