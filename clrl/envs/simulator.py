@@ -12,7 +12,6 @@ from clrl.envs.spaces import VIEW_CHANNELS, TaskSpaces, seen_part
 from clrl.errors import TrainingError
 
 
-
 class Simulator(ABC):
     """The arrays have one row per game, and each call overwrites the rows that it touches."""
 
@@ -80,4 +79,3 @@ class PlainSimulator(Simulator):
 
     def info(self, row: int) -> dict[str, Any]:
         return self._infos[row]
-

@@ -13,7 +13,7 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvS
 
 from clrl.envs.making import inspect_task, make_simulator
 from clrl.envs.seeds import TrainingSeeds
-from clrl.envs.sequence import Layouts, Task
+from clrl.envs.sequence import Layouts, Sequence, Stretch, Task
 from clrl.envs.simulator import PlainSimulator, Simulator
 from clrl.envs.trail import Trail
 from clrl.errors import InputError
@@ -136,7 +136,10 @@ class TaskEnvs(Envs):
             self._trail.start(range(self.num_envs), self._seeds)
         else:
             if self._seeds[0] is not None:
-                self._training_seeds, self._steps = self._seeds_from(generator(self._seeds[0], Stream.LEVELS)), 0
+                self._training_seeds, self._steps = (
+                    self._seeds_from(generator(self._seeds[0], Stream.LEVELS)),
+                    0,
+                )
             self._restart(self._rows.tolist())
         self._reset_seeds()
         return self.observations.copy()
@@ -210,6 +213,19 @@ class MixedEnvs(Envs):
     def load_state_dict(self, state: dict[str, Any]) -> None:
         for part, part_state in zip(self._parts, state["parts"], strict=True):
             part.load_state_dict(part_state)
+
+
+def training_envs(sequence: Sequence, stretch: Stretch, n_envs: int, seed: int, index: int) -> Envs:
+    """The environments for the sequence's stretch number `index`. Mixed tasks share them by their steps."""
+    counts = dict.fromkeys(stretch.steps_by_task, 1)
+    for _ in range(n_envs - len(counts)):
+        counts[max(counts, key=lambda task: stretch.steps_by_task[task] / (counts[task] + 0.5))] += 1
+    tasks = sequence.distinct
+    parts = [
+        TaskEnvs(tasks[task], count, sequence.layouts, generator(seed, Stream.LEVELS, index, task), column=task)
+        for task, count in counts.items()
+    ]
+    return parts[0] if len(parts) == 1 else MixedEnvs(parts)
 
 
 class _VecRequest(Settings):

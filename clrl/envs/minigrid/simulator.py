@@ -67,4 +67,3 @@ class CompiledSimulator(Simulator):
             self._ended,
         )
         return self._ended[:count].tolist() if count else []
-

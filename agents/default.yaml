@@ -1,0 +1,2 @@
+description: The agent to start with. It is clone.
+methods: [clone]

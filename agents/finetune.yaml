@@ -1,0 +1,2 @@
+description: One network, with no protection.
+methods: []

@@ -1,0 +1,2 @@
+description: All tasks at once, for the same total steps.
+methods: [multitask]

@@ -1,0 +1,2 @@
+description: EWC with one decayed sum of Fisher information.
+methods: [online-ewc]

@@ -1,0 +1,2 @@
+description: A fresh network for each task, all kept.
+methods: [scratch]

@@ -1,0 +1,3 @@
+from clrl.cli.main import app
+
+app(prog_name="clrl")

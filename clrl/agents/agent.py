@@ -1,0 +1,115 @@
+"""A backend and its methods, as the experiment loop and users see them."""
+
+from typing import Any
+
+import torch
+
+from clrl.agents.backends.policy import Policy
+from clrl.agents.backends.ppo import PPO
+from clrl.agents.learner import Learner
+from clrl.agents.networks import Network
+from clrl.agents.registry import build_methods
+from clrl.agents.settings import AgentConfig
+from clrl.agents.state import attributes, export_state, modules_in, restore_state
+from clrl.envs.sequence import Stretch
+from clrl.envs.spaces import TaskSpaces
+from clrl.envs.vec import Envs
+from clrl.errors import InputError, unknown
+
+
+class Agent:
+    """`model` is the SB3 algorithm, and `tasks` are the names of the tasks that the agent was made for."""
+
+    def __init__(self, config: AgentConfig, tasks: dict[str, TaskSpaces], seed: int, device: torch.device) -> None:
+        self.tasks = list(tasks)
+        self.methods = build_methods(config.methods)
+        self.learner = Learner(config, tasks, seed, device)
+        self.model = PPO(self.learner, self.methods)
+        for method in self.methods:
+            method.learner = self.learner
+            method.setup()
+        self._task: int | None = None
+        self._stretch_start = 0
+
+    def schedule(self, stretches: list[Stretch]) -> list[Stretch]:
+        for method in self.methods:
+            stretches = method.schedule(stretches)
+        mixed = max(len(stretch.steps_by_task) for stretch in stretches)
+        if mixed > self.learner.config.n_envs:
+            raise InputError(
+                f"training {mixed} tasks at once needs an environment for each. Set n_envs to {mixed} or more"
+            )
+        return stretches
+
+    def start(self, stretch: Stretch, envs: Envs) -> None:
+        self._task, self._stretch_start = stretch.task, self.learner.steps
+        self.model.attach(envs)
+        if stretch.task is not None:
+            for method in self.methods:
+                method.start_task(stretch.task)
+        self.learner.use(self.network(stretch.task))
+        self.model.begin_stretch()
+
+    @property
+    def steps_in_stretch(self) -> int:
+        return self.learner.steps - self._stretch_start
+
+    def learn_rollout(self, stretch: Stretch) -> None:
+        self.model.learn_rollout(self._stretch_start, stretch.steps)
+
+    def end(self, stretch: Stretch) -> None:
+        if stretch.task is not None:
+            for method in self.methods:
+                method.end_task(stretch.task)
+
+    def network(self, task: int | None) -> Network:
+        chosen = [method.network(task) for method in self.methods] if task is not None else []
+        return next(filter(None, chosen), self.learner.network)
+
+    def policy(self, task: str | int | None = None, spaces: TaskSpaces | None = None) -> Policy:
+        """The SB3 policy for a task, by name or number. Without one: that of the task trained last.
+
+        For a task that the agent was not made for, give its `spaces`. It gets the policy it would start from.
+        """
+        if spaces is not None:
+            self._check_fit(str(task), spaces)
+            return Policy(self.network(self.tasks.index(task) if task in self.tasks else len(self.tasks)), spaces)
+        if isinstance(task, str) and task in self.tasks:
+            task = self.tasks.index(task)
+        elif task is None:
+            task = self._task or 0
+        if not isinstance(task, int) or not 0 <= task < len(self.tasks):
+            raise unknown("task", task, self.tasks)
+        return Policy(self.network(task), self.learner.task_spaces[task])
+
+    def _check_fit(self, name: str, spaces: TaskSpaces) -> None:
+        own = self.learner.spaces
+        if spaces.model_copy(update={"n_actions": own.n_actions}) != own or spaces.n_actions > own.n_actions:
+            raise InputError(
+                f"the spaces do not fit: {name} has {spaces.describe_observation()} and {spaces.n_actions} actions, "
+                f"and the agent {own.describe_observation()} and {own.n_actions}"
+            )
+
+    def n_parameters(self) -> int:
+        modules = [self.learner.network, *modules_in([attributes(method) for method in self.methods])]
+        return sum(parameter.numel() for parameter in {part for module in modules for part in module.parameters()})
+
+    def stored_bytes(self) -> int:
+        return sum(method.stored_bytes() for method in self.methods)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "task": self._task,
+            "stretch_start": self._stretch_start,
+            "learner": self.learner.state_dict(),
+            "backend": self.model.state_dict(),
+            "methods": [export_state(method) for method in self.methods],
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._task, self._stretch_start = state["task"], state["stretch_start"]
+        for method, method_state in zip(self.methods, state["methods"], strict=True):
+            restore_state(method, method_state)
+        self.learner.use(self.network(self._task))
+        self.learner.load_state_dict(state["learner"])
+        self.model.load_state_dict(state["backend"])

@@ -1,0 +1,1 @@
+"""The algorithms, each a subclass of SB3's own."""

@@ -1,0 +1,56 @@
+"""PPO's advantages and loss."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from clrl.agents import kernels
+from clrl.agents.batch import Batch, Outputs
+from clrl.agents.kernels import categorical
+
+TERMS = ("loss/ppo", "loss/policy", "loss/value", "loss/entropy", "train/approx_kl", "train/clip_fraction")
+
+
+class Objective(NamedTuple):
+    """`floor` is added to the advantages' deviation. At 0 they are not normalised."""
+
+    clip: float
+    value_clip: float
+    entropy_weight: float
+    value_weight: float
+    floor: float
+
+    def __call__(self, outputs: Outputs, batch: Batch) -> tuple[Tensor, Tensor]:
+        """The loss, and the values of `TERMS`."""
+        if not kernels.apply_to(outputs.logits):
+            return self._plain(outputs, batch)
+        columns = batch.actions, batch.log_probs, batch.values, batch.advantages, batch.returns
+        arrays = [column.detach().numpy() for column in outputs] + [column.numpy() for column in columns]
+        terms, *gradients = categorical.ppo_loss(*arrays, tuple(self))
+        return categorical.KnownGradients.apply(terms[0], gradients, *outputs), torch.from_numpy(terms)
+
+    def _plain(self, outputs: Outputs, batch: Batch) -> tuple[Tensor, Tensor]:
+        advantages, log_probs = batch.advantages, outputs.logits.log_softmax(1)
+        if self.floor > 0 and len(batch) > 1:
+            advantages = (advantages - advantages.mean()) / (advantages.std() + self.floor)
+        log_ratio = log_probs.gather(1, batch.actions[:, None])[:, 0] - batch.log_probs
+        ratio = log_ratio.exp()
+        policy_loss = -torch.min(advantages * ratio, advantages * ratio.clamp(1 - self.clip, 1 + self.clip)).mean()
+        values = outputs.values.clamp(batch.values - self.value_clip, batch.values + self.value_clip)
+        value_loss = (values - batch.returns).square().mean()
+        entropy_loss = (log_probs.exp() * log_probs).sum(1).mean()
+        loss = policy_loss + self.entropy_weight * entropy_loss + self.value_weight * value_loss
+        divergence, clipped = (ratio - 1 - log_ratio).mean(), ((ratio - 1).abs() > self.clip).float().mean()
+        return loss, torch.stack([loss, policy_loss, value_loss, entropy_loss, divergence, clipped]).detach()
+
+
+def estimate_advantages(rollout: Batch, next_values: Tensor, gae_lambda: float, n_envs: int) -> Tensor:
+    """Generalised advantage estimation, with each transition's own discount."""
+    errors = rollout.rewards + rollout.discounts * next_values - rollout.values
+    carried = gae_lambda * rollout.discounts * ~rollout.ends
+    advantages: np.ndarray = errors.view(-1, n_envs).cpu().numpy()
+    for time, share in reversed(list(enumerate(carried.view(-1, n_envs)[:-1].cpu().numpy()))):
+        advantages[time] += share * advantages[time + 1]
+    return torch.from_numpy(advantages).view(-1).to(errors.device)

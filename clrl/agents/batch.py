@@ -1,0 +1,65 @@
+"""Experience as named columns of tensors."""
+
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, NamedTuple, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+
+class Outputs(NamedTuple):
+    """What a network says of some states: a number for each action, and the state's value."""
+
+    logits: Tensor
+    values: Tensor
+
+
+class Batch:
+    """Columns with a row for each state, as attributes.
+
+    Every batch has `observations`, `tasks` (the label) and `n_actions` (how many the task allows).
+    Transitions add `actions`, `log_probs`, `rewards`, `discounts` (0 after a terminal state),
+    `next_observations` (the final one where an episode ended) and `ends`.
+    """
+
+    def __init__(self, **columns: Tensor) -> None:
+        self.__dict__ = columns
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Tensor: ...
+        def __setattr__(self, name: str, column: Tensor) -> None: ...
+
+    def __len__(self) -> int:
+        return self.observations.shape[0]
+
+    def __getitem__(self, rows: slice | np.ndarray) -> Self:
+        if isinstance(rows, slice):
+            return type(self)(**{name: column[rows] for name, column in vars(self).items()})
+        index = torch.from_numpy(rows).to(self.observations.device)
+        return type(self)(**{name: column.index_select(0, index) for name, column in vars(self).items()})
+
+    def states(self, *others: str) -> Self:
+        """The columns that a network needs, and any `others`."""
+        return type(self)(**{name: vars(self)[name] for name in ("observations", "tasks", "n_actions", *others)})
+
+    def shuffled(self, size: int, rng: np.random.Generator) -> Iterator[Self]:
+        """Every row once, in minibatches."""
+        order = rng.permutation(len(self))
+        columns = vars(self[order])
+        for parts in zip(*(column.split(size) for column in columns.values()), strict=True):
+            yield type(self)(**dict(zip(columns, parts, strict=True)))
+
+    def sample(self, size: int, rng: np.random.Generator) -> Self:
+        return self[rng.integers(len(self), size=size)]
+
+    @classmethod
+    def join(cls, batches: Iterable[Self]) -> Self:
+        """One after another, with the columns of the first."""
+        columns = [vars(batch) for batch in batches]
+        return cls(**{name: torch.cat([each[name] for each in columns]) for name in columns[0]})
+
+    @property
+    def nbytes(self) -> int:
+        return sum(column.nbytes for column in vars(self).values())

@@ -1,0 +1,33 @@
+"""Adam's step in one pass over memory."""
+
+import numpy as np
+from numba import njit
+
+from clrl.agents.kernels import FAST_MATH
+
+# The moments of inputs that stop appearing would decay into denormal numbers, which are slow.
+_NEGLIGIBLE = np.float32(1e-30)
+
+
+@njit(cache=True, fastmath=FAST_MATH, error_model="numpy")
+def adam_step(
+    weights: np.ndarray,
+    gradient: np.ndarray,
+    mean: np.ndarray,
+    square: np.ndarray,
+    settings: tuple[float, ...],
+) -> None:
+    max_norm, step_size, epsilon, beta1, beta2 = settings
+    norm = np.float32(0)
+    for k in range(len(gradient)):
+        norm += gradient[k] * gradient[k]
+    scale = np.float32(min(max_norm / (np.sqrt(norm) + 1e-6), 1.0))
+    rate, guard, zero = np.float32(step_size), np.float32(epsilon), np.float32(0)
+    gain1, gain2 = np.float32(1 - beta1), np.float32(1 - beta2)
+    for k in range(len(weights)):
+        slope = gradient[k] * scale
+        first = mean[k] + gain1 * (slope - mean[k])
+        second = square[k] + gain2 * (slope * slope - square[k])
+        mean[k] = zero if abs(first) < _NEGLIGIBLE else first
+        square[k] = zero if second < _NEGLIGIBLE else second
+        weights[k] -= rate * first / (np.sqrt(second) + guard)

@@ -1,0 +1,144 @@
+"""The small view of an agent that methods get. It knows torch, and no algorithm."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from clrl.agents import kernels
+from clrl.agents.batch import Batch, Outputs
+from clrl.agents.kernels import categorical
+from clrl.agents.networks import Mlp, Network, masked, n_inputs
+from clrl.agents.optimiser import Adam
+from clrl.agents.settings import AgentConfig
+from clrl.envs.spaces import TaskSpaces, shared_spaces
+from clrl.envs.vec import Envs, Step
+from clrl.generators import Stream, generator
+
+
+class Learner:
+    """Tasks are numbered in order of first appearance.
+
+    `network` is the one in training, and `rng` is the methods' own generator, which checkpoints keep.
+    """
+
+    envs: Envs
+
+    def __init__(self, config: AgentConfig, tasks: dict[str, TaskSpaces], seed: int, device: torch.device) -> None:
+        self.config, self.seed, self.device = config, seed, device
+        self.task_names, self.task_spaces = list(tasks), list(tasks.values())
+        self.spaces = shared_spaces(tasks)
+        self.rng = generator(seed, Stream.METHODS)
+        self.steps = 0
+        self._action_rng = generator(seed, Stream.ACTIONS)
+        self._padded = any(task.n_actions < self.spaces.n_actions for task in self.task_spaces)
+        self._logged: dict[str, list[float | Tensor]] = defaultdict(list)
+        self.use(self.new_network())
+
+    def torch_generator(self, *key: int) -> torch.Generator:
+        """For initial weights: the same for the same run and key."""
+        return torch.Generator().manual_seed(int(generator(self.seed, Stream.WEIGHTS, *key).integers(2**63)))
+
+    def new_network(self, key: int = 0) -> Network:
+        """An untrained network. Key 0 gives the one that the agent started with."""
+        shape, rng, width = (
+            self.config.hyperparameters.policy_kwargs,
+            self.torch_generator(key),
+            n_inputs(self.spaces),
+        )
+        tanh, gains = shape.activation_fn == "tanh", (0.01, 1.0) if shape.ortho_init else (None, None)
+        actor = Mlp([width, *shape.towers.pi, self.spaces.n_actions], tanh, gains[0], rng)
+        critic = Mlp([width, *shape.towers.vf, 1], tanh, gains[1], rng)
+        return Network(actor, critic).to(self.device)
+
+    def use(self, network: Network) -> None:
+        """Train `network` from now on, with a fresh optimiser over its unfrozen parameters."""
+        self.network, self.optimiser = network, Adam(network.parameters())
+
+    @property
+    def weights(self) -> Tensor:
+        """The trained parameters as one vector. Writing to it changes the network."""
+        return self.optimiser.weights
+
+    @property
+    def gradient(self) -> Tensor:
+        """Their gradient, in the same order."""
+        return self.optimiser.gradient
+
+    def mask(self, logits: Tensor, n_actions: Tensor) -> Tensor:
+        return masked(logits, n_actions) if self._padded else logits
+
+    def outputs(self, states: Batch, network: Network | None = None) -> Outputs:
+        logits, values = (network or self.network)(states.observations)
+        return Outputs(self.mask(logits, states.n_actions), values)
+
+    def logits(self, states: Batch, network: Network | None = None) -> Tensor:
+        """The policy's half of `outputs`."""
+        return self.mask((network or self.network).logits(states.observations), states.n_actions)
+
+    def divergence(self, targets: Tensor, logits: Tensor) -> Tensor:
+        """The mean KL divergence from the policy with logits `targets` to the one with `logits`."""
+        if kernels.apply_to(logits):
+            loss, gradient = categorical.divergence(targets.detach().numpy(), logits.detach().numpy())
+            return categorical.KnownGradients.apply(loss, (gradient,), logits)
+        wanted = targets.detach().log_softmax(1)
+        return (wanted.exp() * (wanted - logits.log_softmax(1))).sum(1).mean()
+
+    @torch.no_grad()
+    def collect(
+        self, n_steps: int, network: Network | None = None, on_step: Callable[[Step], None] | None = None
+    ) -> Batch:
+        """Play `n_steps` in every environment, charged to the stretch. Rows run by step, then by environment."""
+        envs, network = self.envs, network or self.network
+        n_actions = torch.as_tensor(envs.n_actions, device=self.device)
+        seen = np.empty((n_steps, *envs.observations.shape), envs.observations.dtype)
+        choices, steps = [], []
+        for observations, uniforms in zip(seen, self._action_rng.random((n_steps, envs.num_envs)), strict=True):
+            observations[:] = envs.observations
+            logits = self.mask(network.logits(torch.from_numpy(observations).to(self.device)), n_actions)
+            choices.append(categorical.sample(logits.cpu().numpy(), uniforms))
+            steps.append(envs.advance(choices[-1][0]))
+            self.steps += envs.num_envs
+            if on_step:
+                on_step(steps[-1])
+        actions, log_probs = map(np.concatenate, zip(*choices, strict=True))
+        reached, rewards, terminated, truncated = map(np.concatenate, list(zip(*steps, strict=True))[:4])
+        columns = {
+            "observations": seen.reshape(reached.shape),
+            "tasks": np.tile(envs.tasks, n_steps),
+            "n_actions": np.tile(envs.n_actions, n_steps),
+            "actions": actions,
+            "log_probs": log_probs,
+            "rewards": rewards,
+            "discounts": np.float32(self.config.hyperparameters.gamma) * ~terminated,
+            "next_observations": reached,
+            "ends": terminated | truncated,
+        }
+        return Batch(**{name: torch.from_numpy(column).to(self.device) for name, column in columns.items()})
+
+    def log(self, tag: str, value: float | Tensor) -> None:
+        """Show a number in TensorBoard. Those given between two points of a curve are averaged."""
+        self._logged[tag].append(value.detach() if isinstance(value, Tensor) else value)
+
+    def take_logged(self) -> dict[str, float]:
+        logged, self._logged = self._logged, defaultdict(list)
+        return {tag: sum(map(float, values)) / len(values) for tag, values in logged.items()}
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "network": self.network.state_dict(),
+            "optimiser": self.optimiser.state_dict(),
+            "steps": self.steps,
+            "method_rng": self.rng.bit_generator.state,
+            "action_rng": self._action_rng.bit_generator.state,
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.network.load_state_dict(state["network"])
+        self.optimiser.load_state_dict(state["optimiser"])
+        self.steps = state["steps"]
+        self.rng.bit_generator.state = state["method_rng"]
+        self._action_rng.bit_generator.state = state["action_rng"]

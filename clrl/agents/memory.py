@@ -1,0 +1,75 @@
+"""Bounded stores of states."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from clrl.agents.batch import Batch
+
+
+class Reservoir:
+    """A uniform sample of at most `capacity` of all the rows added."""
+
+    def __init__(self, capacity: int) -> None:
+        self._capacity = capacity
+        self._kept: Batch | None = None
+        self._seen = 0
+
+    def add(self, batch: Batch, rng: np.random.Generator) -> None:
+        room = max(self._capacity - self._seen, 0)
+        if room or self._kept is None:
+            self._kept = Batch.join([batch[:room]] if self._kept is None else [self._kept, batch[:room]])
+        # Latest first, because of two rows that draw one slot the later stays.
+        rows = np.arange(room, len(batch))[::-1]
+        draws = (rng.random(len(rows)) * (self._seen + rows + 1)).astype(np.int64)
+        slots, winners = np.unique(draws[draws < self._capacity], return_index=True)
+        for name, column in vars(batch[rows[draws < self._capacity][winners]]).items():
+            vars(self._kept)[name].index_copy_(0, torch.from_numpy(slots).to(column.device), column)
+        self._seen += len(batch)
+
+    def take(self) -> Batch:
+        """Hand over the sample and start again."""
+        assert self._kept is not None, "nothing was added"
+        kept, self._kept, self._seen = self._kept, None, 0
+        return kept
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"kept": None if self._kept is None else vars(self._kept), "seen": self._seen}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._kept, self._seen = None if state["kept"] is None else Batch(**state["kept"]), state["seen"]
+
+
+class TaskMemory:
+    """At most `capacity` rows, shared evenly among the tasks stored."""
+
+    def __init__(self, capacity: int) -> None:
+        self._capacity = capacity
+        self.rows: Batch | None = None
+
+    def store(self, batch: Batch, rng: np.random.Generator) -> None:
+        rows = batch if self.rows is None else Batch.join([self.rows, batch])
+        tasks = rows.tasks.cpu().numpy()
+        stored = np.unique(tasks)
+        share = max(self._capacity // len(stored), 1)
+        kept = [rng.permutation(np.flatnonzero(tasks == task))[:share] for task in stored]
+        self.rows = rows[np.concatenate(kept)[-self._capacity :]]
+
+    def forget(self, task: int) -> None:
+        if self.rows is not None:
+            others = np.flatnonzero(self.rows.tasks.cpu().numpy() != task)
+            self.rows = self.rows[others] if len(others) else None
+
+    def sample(self, size: int, rng: np.random.Generator) -> Batch | None:
+        return None if self.rows is None else self.rows.sample(size, rng)
+
+    @property
+    def nbytes(self) -> int:
+        return 0 if self.rows is None else self.rows.nbytes
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"rows": None if self.rows is None else vars(self.rows)}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.rows = None if state["rows"] is None else Batch(**state["rows"])

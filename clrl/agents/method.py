@@ -1,0 +1,71 @@
+"""The interface of a continual-learning method."""
+
+import dataclasses
+import re
+from typing import ClassVar, Literal, dataclass_transform
+
+from torch import Tensor
+
+from clrl.agents.batch import Batch, Outputs
+from clrl.agents.learner import Learner
+from clrl.agents.networks import Network
+from clrl.envs.sequence import Stretch
+
+Role = Literal["aid", "protection", "networks", "schedule"]
+
+
+@dataclass_transform(kw_only_default=True, eq_default=False)
+class Method:
+    """Subclass it, declare options as typed fields with defaults, and override the hooks that you need.
+
+    Every other attribute is state. Checkpoints keep it, so a method resumes exactly if it holds only plain
+    data, tensors, arrays, batches, the learner's networks, and objects from `setup` that have `state_dict`.
+    """
+
+    # In agent files and charts. It follows the class's name: OnlineEWC is online-ewc.
+    name: ClassVar[str]
+    # What the method does to the agent, which decides what it composes with.
+    role: ClassVar[Role] = "aid"
+    learner: Learner
+
+    def __init_subclass__(cls) -> None:
+        cls.name = vars(cls).get("name") or re.sub("(?<=[a-z0-9])(?=[A-Z])", "-", cls.__name__).lower()
+        dataclasses.dataclass(cls, kw_only=True, eq=False)
+
+    def setup(self) -> None:
+        """Create the method's state. `self.learner` is set."""
+
+    def schedule(self, stretches: list[Stretch]) -> list[Stretch]:
+        """The stretches to train, given the sequence's."""
+        return stretches
+
+    def network(self, task: int) -> Network | None:
+        """The network that acts on `task`, and trains in its stretches. None leaves it to the learner."""
+        return None
+
+    def start_task(self, task: int) -> None:
+        """A stretch of `task` begins. The network for it is chosen afterwards."""
+
+    def end_task(self, task: int) -> None:
+        """A stretch of `task` is over, and is about to be evaluated."""
+
+    def observe(self, transitions: Batch) -> None:
+        """See each rollout before it is learned from. Changes to its rewards are learned, never scored."""
+
+    def batch(self, minibatch: Batch) -> Batch | None:
+        """The states for `loss`, or None for no loss. Others share the minibatch's pass through the network."""
+        return minibatch
+
+    def loss(self, batch: Batch, outputs: Outputs) -> Tensor | None:
+        """A term to add to this minibatch's loss, given the network's outputs on `batch`."""
+        return None
+
+    def before_step(self) -> None:
+        """Change `learner.gradient`, which is complete and not yet clipped."""
+
+    def after_step(self) -> None:
+        """The weights have just moved."""
+
+    def stored_bytes(self) -> int:
+        """How much experience the method keeps from task to task."""
+        return 0

@@ -1,0 +1,55 @@
+"""Adam with gradient clipping, over all parameters as one vector."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from torch import nn
+
+from clrl.agents import kernels
+from clrl.agents.kernels.adam import adam_step
+
+BETAS, EPSILON = (0.9, 0.999), 1e-5
+
+
+class Adam:
+    """Takes over the parameters' storage: each, and its gradient, becomes a view of one flat tensor.
+
+    Frozen parameters are left out, so that momentum cannot move them.
+    """
+
+    def __init__(self, parameters: Iterable[nn.Parameter]) -> None:
+        trained = [parameter for parameter in parameters if parameter.requires_grad]
+        self.weights = torch.cat([parameter.detach().flatten() for parameter in trained])
+        self.gradient, self._mean, self._square = (torch.zeros_like(self.weights) for _ in range(3))
+        self._steps = 0
+        sizes = [parameter.numel() for parameter in trained]
+        for parameter, weights, gradient in zip(
+            trained, self.weights.split(sizes), self.gradient.split(sizes), strict=True
+        ):
+            parameter.data, parameter.grad = weights.view_as(parameter), gradient.view_as(parameter)
+
+    def step(self, learning_rate: float, max_norm: float = math.inf) -> None:
+        """Clip the gradient, step, and clear the gradient."""
+        self._steps += 1
+        first_correction, second_correction = (1 - beta**self._steps for beta in BETAS)
+        step_size = learning_rate * math.sqrt(second_correction) / first_correction
+        epsilon = EPSILON * math.sqrt(second_correction)
+        if kernels.apply_to(self.weights):
+            arrays = (tensor.numpy() for tensor in (self.weights, self.gradient, self._mean, self._square))
+            adam_step(*arrays, (float(max_norm), step_size, epsilon, *BETAS))
+        else:
+            self.gradient *= (max_norm / (self.gradient.norm() + 1e-6)).clamp(max=1)
+            self._mean.lerp_(self.gradient, 1 - BETAS[0])
+            self._square.lerp_(self.gradient.square(), 1 - BETAS[1])
+            self.weights.addcdiv_(self._mean, self._square.sqrt().add_(epsilon), value=-step_size)
+        self.gradient.zero_()
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"mean": self._mean, "square": self._square, "steps": self._steps}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._mean.copy_(state["mean"])
+        self._square.copy_(state["square"])
+        self._steps = state["steps"]

@@ -1,0 +1,93 @@
+"""Tables on standard output."""
+
+import math
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from clrl.config.files import presets
+from clrl.config.resolve import resolve_agent, resolve_sequence
+
+if TYPE_CHECKING:
+    from clrl.experiment.results import Result
+    from clrl.experiment.stored import Scores
+
+
+def _print(title: str, headers: list[str], rows: list[list[str]], numbers: range = range(1, 10**6)) -> None:
+    console = Console(markup=False, highlight=False, emoji=False)
+    if not console.is_terminal:
+        console.width = 10**6
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for column, header in enumerate(headers):
+        table.add_column(header, justify="right" if column in numbers else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*row)
+    console.print(title, style="bold")
+    console.print(table)
+    console.print()
+
+
+def _number(value: float | None, digits: int = 2) -> str:
+    return "-" if value is None or math.isnan(value) else f"{value:z.{digits}f}"
+
+
+def print_result(result: "Result") -> None:
+    has_scores = not any(map(math.isnan, result.scores[0]))
+    matrix = result.scores if has_scores else result.returns
+    # The last stretches are the ones that fit a terminal. The whole matrix is in results.json.
+    shown = range(len(matrix))[-13:]
+    rows = [
+        [
+            name,
+            *(
+                _number(matrix[row, task]) + ("*" if row and result.trained[row - 1] in (name, None) else " ")
+                for row in shown
+            ),
+        ]
+        for task, name in enumerate(result.tasks)
+    ]
+    title = f"{'Score' if has_scores else 'Return'} after each stretch (* marks the task just trained)"
+    _print(title, ["Task", *(f"{row} " if row else "Start" for row in shown)], rows)
+    metrics = [[name, _number(value, 3)] for name, value in result.metrics.items()]
+    costs = [[name, f"{getattr(result, name):,}"] for name in ("steps", "parameters", "stored_bytes")]
+    _print("Metrics", ["Name", "Value"], [*metrics, *costs, ["seconds", _number(result.seconds, 1)]])
+
+
+def tensorboard_command(run: Path) -> str:
+    return f"tensorboard --logdir {shlex.quote(str(run / 'tensorboard'))}"
+
+
+def print_scores(scores: "Scores") -> None:
+    columns = zip(scores.tasks, scores.returns, scores.scores, scores.success, strict=True)
+    rows = [[name, *(_number(value, 3) for value in values)] for name, *values in columns]
+    mean = ["Mean", "", _number(scores.mean_score, 3), ""]
+    _print(f"{scores.episodes} episodes of each task", ["Task", "Return", "Score", "Success"], [*rows, mean])
+
+
+def print_presets() -> None:
+    sequences = [
+        [
+            each.name,
+            str(len(each.distinct)),
+            f"{sum(stretch.steps for stretch in each.stretches()):,}",
+            each.description,
+        ]
+        for each in map(resolve_sequence, presets("envs"))
+    ]
+    _print("Sequences", ["Name", "Tasks", "Steps", "Description"], sequences, numbers=range(1, 3))
+    agents = [[each.name, each.description] for each in map(resolve_agent, presets("agents"))]
+    _print("Agents", ["Name", "Description"], agents, numbers=range(0))
+
+
+def print_methods() -> None:
+    from clrl.agents.registry import built_in, options_model
+
+    rows = []
+    for name, kind in built_in().items():
+        options = ", ".join(f"{key}: {field.default}" for key, field in options_model(kind).model_fields.items())
+        rows.append([name, (kind.__doc__ or "").partition("\n")[0], options])
+    _print("Methods", ["Name", "Description", "Options"], rows, numbers=range(0))

@@ -1,0 +1,133 @@
+"""What a user names, as a sequence and an agent."""
+
+import os
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from clrl.agents.settings import AgentConfig, Hyperparameters
+from clrl.config.files import parse_yaml, presets, read_yaml
+from clrl.envs.sequence import Sequence, Task
+from clrl.errors import InputError, unknown
+from clrl.settings import Settings, blaming
+
+SequenceLike = (
+    str | os.PathLike[str] | Sequence | Task | Callable[..., Any] | list[Any] | tuple[Any, ...] | dict[str, Any]
+)
+AgentLike = str | os.PathLike[str] | AgentConfig | list[Any] | tuple[Any, ...] | dict[str, Any]
+
+_Kind = TypeVar("_Kind", bound=Settings)
+
+
+def resolve_sequence(given: SequenceLike) -> Sequence:
+    if isinstance(given, str | os.PathLike):
+        if path := _find_file(given, presets("envs")):
+            return _read(Sequence, path)
+        ids = [part.strip() for part in str(given).split(",") if part.strip()]
+        if len(ids) <= 1 and "-v" not in str(given) and ":" not in str(given):
+            _require_id_or_preset(str(given).strip())
+        given = ids
+    if isinstance(given, Task) or callable(given):
+        given = [given]
+    with blaming("sequence"):
+        return Sequence.model_validate({"tasks": given} if isinstance(given, list | tuple) else given)
+
+
+def _require_id_or_preset(word: str) -> None:
+    import gymnasium
+    import minigrid  # noqa: F401
+
+    if word not in gymnasium.registry:
+        raise unknown("sequence", word, [*presets("envs"), *gymnasium.registry])
+
+
+def resolve_agent(given: AgentLike) -> AgentConfig:
+    if isinstance(given, str | os.PathLike):
+        if path := _find_file(given, presets("agents")):
+            return _read(AgentConfig, path)
+        raise unknown("agent", given, presets("agents"))
+    if not isinstance(given, dict | AgentConfig):
+        given = {"methods": list(given) if isinstance(given, list | tuple) else [given]}
+    with blaming("agent"):
+        return AgentConfig.model_validate(given)
+
+
+def _find_file(given: str | os.PathLike[str], by_name: dict[str, Path]) -> Path | None:
+    if isinstance(given, str) and given in by_name:
+        return by_name[given]
+    path = Path(given).expanduser()
+    # `os.path.isfile`, because a long list of ids is too long a name for `Path.is_file`.
+    is_file = path.suffix.lower() in (".yaml", ".yml") or os.path.isfile(path)  # noqa: PTH113
+    return path if is_file or not isinstance(given, str) else None
+
+
+def _read(kind: type[_Kind], path: Path) -> _Kind:
+    with blaming(str(path)):
+        return kind.model_validate({"name": path.stem, **read_yaml(path)})
+
+
+def with_steps(sequence: Sequence, steps: int | float | str) -> Sequence:
+    """The sequence with the same steps for every task."""
+    tasks = [task.model_copy(update={"steps": None}) for task in sequence.tasks]
+    with blaming("--steps"):
+        return Sequence.model_validate({**dict(sequence), "steps": steps, "tasks": tasks})
+
+
+def parse_overrides(assignments: list[str]) -> dict[str, Any]:
+    overrides = {}
+    for assignment in assignments:
+        key, equals, value = assignment.partition("=")
+        with blaming(f"--set {assignment}"):
+            if not equals:
+                raise InputError("expected KEY=VALUE")
+            if key.strip() in overrides:
+                raise InputError("this key is set twice")
+            overrides[key.strip()] = parse_yaml(value)
+    return overrides
+
+
+def with_overrides(
+    sequence: Sequence, agent: AgentConfig, overrides: Mapping[str, Any]
+) -> tuple[Sequence, AgentConfig]:
+    """Each key is a dotted path into either. `hyperparameters.` and `methods.` may be left off."""
+    for key, value in overrides.items():
+        with blaming(f"--set {key}"):
+            path = key.split(".")
+            methods = [next(iter(method)) for method in agent.methods if isinstance(method, dict)]
+            if path[0] in Hyperparameters.model_fields:
+                path.insert(0, "hyperparameters")
+            elif path[0] == "methods" and len(path) > 1:
+                if path[1] not in methods:
+                    raise unknown("method of this agent", path[1], methods)
+                path.pop(0)
+            if path[0] in methods:
+                changed = [
+                    _replaced(each, path, value) if isinstance(each, dict) and path[0] in each else each
+                    for each in agent.methods
+                ]
+                path, value = ["methods"], changed
+            if path[0] in AgentConfig.model_fields:
+                agent = AgentConfig.model_validate(_replaced(agent, path, value))
+            elif path[0] in Sequence.model_fields:
+                sequence = Sequence.model_validate(_replaced(sequence, path, value))
+            else:
+                keys = [
+                    *AgentConfig.model_fields,
+                    *Hyperparameters.model_fields,
+                    *methods,
+                    *Sequence.model_fields,
+                ]
+                raise unknown("key", path[0], keys)
+    return sequence, agent
+
+
+def _replaced(holder: Any, path: list[str], value: Any) -> Any:
+    if not path:
+        return value
+    key, *rest = path
+    if isinstance(holder, list) and key.isdecimal():
+        if int(key) >= len(holder):
+            raise unknown("position", key, map(str, range(len(holder))))
+        return [_replaced(item, rest, value) if index == int(key) else item for index, item in enumerate(holder)]
+    fields = dict(holder) if isinstance(holder, dict | Settings) else {}
+    return {**fields, key: _replaced(fields.get(key), rest, value)}

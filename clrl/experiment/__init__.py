@@ -1,0 +1,1 @@
+"""A run: the loop over stretches, and the folder that it keeps."""

@@ -1,0 +1,92 @@
+"""TensorBoard's view of the history. It is written afresh whenever a run resumes, so no curve doubles back."""
+
+import json
+import math
+import struct
+import time
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from tensorboard.compat.proto.event_pb2 import Event
+from tensorboard.compat.proto.summary_pb2 import Summary
+from tensorboard.summary.writer.record_writer import RecordWriter
+from torch.utils.tensorboard.summary import hparams
+
+from clrl import metrics
+from clrl.config.run import RunConfig
+from clrl.experiment.folder import slug
+from clrl.experiment.history import History, Record
+
+# One tag in a folder for each task puts them all on one chart, each in its own colour.
+_ALL_TASKS = "all_tasks/score"
+_HEADLINE = ("final_performance", "forgetting", "backward_transfer", "forward_transfer", "learning_transfer")
+_METRIC_POINTS = 100
+
+
+class Board:
+    def __init__(self, folder: Path, config: RunConfig, history: History, n_stretches: int) -> None:
+        self._folder, self._history, self._names = folder, history, config.sequence.names
+        self._n_stretches = n_stretches
+        self._file_name = f"events.out.tfevents.{int(time.time())}.clrl"
+        self.reference_auc: list[float] | None = None
+        self._config = config
+
+    def rewrite(self) -> None:
+        for file in list(self._folder.rglob("events.out.tfevents.*.clrl")):
+            file.unlink()
+        for summary in hparams(_describe(self._config), {f"metrics/{name}": 0 for name in _HEADLINE})[:2]:
+            self._write("", 0, time.time(), summary)
+        for record in sorted(self._history.records, key=lambda record: record["step"]):
+            self.show(record)
+
+    def show(self, record: Record) -> None:
+        step, when = record["step"], record["time"]
+        if record["kind"] == "training":
+            self._scalars("", step, when, record["values"])
+        elif record["kind"] == "evaluation":
+            task, score = record["task"], self._history.score(record)
+            values = {"score": score, "return": fmean(record["returns"]), "success": record["success"]}
+            self._scalars("", step, when, {f"{key}/{self._names[task]}": value for key, value in values.items()})
+            self._scalars(f"{task + 1:02}-{slug(self._names[task])}", step, when, {_ALL_TASKS: score})
+        elif record["row"] > 0:
+            for offset, height in ((-1, 0), (0, 1), (1, 0)):
+                self._scalars("boundaries", step + offset, when, {_ALL_TASKS: height})
+            values = {f"resources/{key}": record[key] for key in ("parameters", "stored_bytes", "seconds")}
+            if (self._n_stretches - record["row"]) % math.ceil(self._n_stretches / _METRIC_POINTS) == 0:
+                so_far = metrics.compute(self._history.life(record["row"]), self.reference_auc)
+                values |= {f"metrics/{name}": value for name, value in so_far.items()}
+            self._scalars("", step, when, values)
+
+    def draw(self) -> None:
+        # Matplotlib is slow to import, and the first picture is not needed until training is under way.
+        from clrl.experiment.figures import draw_all
+
+        life = self._history.life()
+        for tag, png in draw_all(life, self._names).items():
+            width, height = struct.unpack(">II", png[16:24])
+            image = Summary.Image(width=width, height=height, colorspace=4, encoded_image_string=png)
+            self._write("", life.boundaries[-1], time.time(), Summary(value=[Summary.Value(tag=tag, image=image)]))
+
+    def _scalars(self, run: str, step: int, when: float, values: dict[str, Any]) -> None:
+        defined = {tag: value for tag, value in values.items() if value is not None and not math.isnan(value)}
+        if defined:
+            summary = Summary(value=[Summary.Value(tag=tag, simple_value=value) for tag, value in defined.items()])
+            self._write(run, step, when, summary)
+
+    def _write(self, run: str, step: int, when: float, summary: Summary) -> None:
+        path = self._folder / run / self._file_name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("ab") as file:
+            writer = RecordWriter(file)
+            if not file.tell():
+                writer.write(Event(wall_time=when, file_version="brain.Event:2").SerializeToString())
+            writer.write(Event(wall_time=when, step=step, summary=summary).SerializeToString())
+
+
+def _describe(config: RunConfig) -> dict[str, Any]:
+    """The same columns for every agent, since TensorBoard takes them from one run."""
+    agent = config.agent.model_dump(mode="json", exclude={"name", "description"})
+    agent |= agent.pop("hyperparameters")
+    columns = {"agent": config.agent.name, "sequence": config.sequence.name, "seed": config.seed, **agent}
+    return {key: value if isinstance(value, str | int | float) else json.dumps(value) for key, value in columns.items()}

@@ -1,0 +1,71 @@
+"""Pictures of a life, for TensorBoard."""
+
+import io
+from itertools import pairwise
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.figure import Figure
+
+from clrl.metrics import Life, effects
+
+# Past this many, names and numbers would overprint each other.
+_LEGIBLE = 24
+
+
+def draw_all(life: Life, names: list[str]) -> dict[str, bytes]:
+    """PNG files by tag."""
+    labels = [_label(name) for name in names]
+    rows = ["all tasks" if task is None else labels[task] for task in life.trained]
+    with mpl.rc_context({"text.parse_math": False, "text.usetex": False, "font.size": 9}):
+        return {
+            "pictures/life": _png(_curves(life, labels)),
+            "pictures/score_matrix": _png(_heat_map(life.scores, ["untrained", *rows], labels, "Score", "viridis", 0)),
+            "pictures/effects": _png(_heat_map(effects(life.scores), rows, labels, "Change in score", "RdBu", -1)),
+        }
+
+
+def _label(name: str) -> str:
+    name = name.removeprefix("MiniGrid-").removesuffix("-v0")
+    return name if len(name) <= 28 else f"{name[:13]}…{name[-14:]}"
+
+
+def _png(figure: Figure) -> bytes:
+    file = io.BytesIO()
+    figure.savefig(file, format="png", dpi=100)
+    return file.getvalue()
+
+
+def _curves(life: Life, labels: list[str]) -> Figure:
+    figure = Figure((10, 4.2))
+    figure.subplots_adjust(0.06, 0.12, 0.78, 0.92)
+    axes = figure.subplots()
+    colours = mpl.colormaps["tab10" if len(labels) <= 10 else "tab20"]
+    lines = [axes.plot(*curve, color=colours(task % colours.N))[0] for task, curve in enumerate(life.curves)]
+    for task, (start, end) in zip(life.trained, pairwise(life.boundaries), strict=True):
+        axes.axvline(end, color="grey", linewidth=0.8, linestyle="--")
+        if task is not None:
+            axes.axvspan(start, end, color=colours(task % colours.N), alpha=0.1, linewidth=0)
+    axes.set(xlabel="environment steps", ylabel="score", title="Each task's score, shaded while it trains")
+    axes.margins(x=0)
+    if len(labels) <= _LEGIBLE:
+        axes.legend(lines, labels, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+    return figure
+
+
+def _heat_map(matrix: np.ndarray, rows: list[str], columns: list[str], title: str, colours: str, low: float) -> Figure:
+    width, height = min(max(0.6 * len(columns), 2.4), 12), min(max(0.4 * len(rows), 1.6), 12)
+    figure = Figure((width + 2.5, height + 1.9))
+    axes = figure.add_axes((2.2 / (width + 2.5), 1.5 / (height + 1.9), width / (width + 2.5), height / (height + 1.9)))
+    image = axes.imshow(matrix, cmap=colours, vmin=low, vmax=1, aspect="auto")
+    axes.set(title=f"{title} after each stretch", ylabel="after training on")
+    if max(matrix.shape) <= _LEGIBLE + 1:
+        axes.set_xticks(range(len(columns)), columns, rotation=40, ha="right")
+        axes.set_yticks(range(len(rows)), rows)
+        for (row, column), value in np.ndenumerate(matrix):
+            if np.isfinite(value):
+                is_dark = np.dot(image.cmap(image.norm(value))[:3], (0.3, 0.6, 0.1)) < 0.5
+                axes.text(column, row, f"{value:z.2f}", ha="center", va="center", color="w" if is_dark else "k")
+    else:
+        figure.colorbar(image, orientation="horizontal", pad=0.06, fraction=0.03)
+    return figure

@@ -1,0 +1,173 @@
+"""The loop over stretches: train, evaluate, record, checkpoint."""
+
+import math
+import time
+from contextlib import ExitStack, closing
+from statistics import fmean
+from typing import Any
+
+from clrl.agents.agent import Agent
+from clrl.config.run import RunConfig
+from clrl.envs.sequence import Stretch
+from clrl.envs.vec import training_envs
+from clrl.errors import TrainingError
+from clrl.evaluation import Evaluator
+from clrl.experiment import checkpoint
+from clrl.experiment.board import Board
+from clrl.experiment.display import Display, show_score
+from clrl.experiment.folder import RunFolder
+from clrl.experiment.history import History
+from clrl.experiment.stored import agent_at
+from clrl.generators import global_state, set_global_state
+
+CHECKPOINT_SECONDS = 30.0
+_LOG_POINTS = 100
+_SECONDS_BETWEEN_PICTURES = 20
+
+
+class Loop:
+    """Takes a run from its newest checkpoint, or from nothing, to its end."""
+
+    def __init__(self, folder: RunFolder, config: RunConfig, agent: Agent, display: Display) -> None:
+        self._folder, self._config, self._agent, self._display = folder, config, agent, display
+        self._tasks, self._settings = config.sequence.distinct, config.sequence.evaluation
+        self._stretches = agent.schedule(config.sequence.stretches())
+        self._evaluators: dict[int, Evaluator] = {}
+        self._open = ExitStack()
+        newest = folder.newest_checkpoint()
+        self._resumed = checkpoint.read(newest, agent.learner.device) if newest else {}
+        self.history = History(folder.history_file, config, self._resumed.get("history_length", 0))
+        self.board = Board(folder.tensorboard, config, self.history, len(self._stretches))
+
+    def run(self) -> None:
+        self._saved_at = self._drawn_at = time.perf_counter()
+        self._origin = self._saved_at - self._resumed.get("seconds", 0)
+        if self._resumed:
+            self._agent.load_state_dict(self._resumed["agent"])
+        total = sum(stretch.steps for stretch in self._stretches)
+        with self._open, self._display.progress(self._agent.learner.steps, total):
+            self._fill_new_columns()
+            self.board.rewrite()
+            if self._resumed:
+                set_global_state(self._resumed["generators"])
+            else:
+                self._close_row(0, None)
+            for index in range(len(self.history.boundaries) - 1, len(self._stretches)):
+                try:
+                    self._train_stretch(index, self._stretches[index])
+                except TrainingError as error:
+                    raise TrainingError(f"stopped in {self._describe(index)}: {error}") from error
+
+    def _fill_new_columns(self) -> None:
+        """Score the tasks that were added to the run on the agents of its earlier boundaries."""
+        for row in range(len(self.history.boundaries)):
+            if missing := [task for task in range(len(self._tasks)) if (row, task) not in self.history.cells]:
+                agent = agent_at(
+                    self._folder.boundary_file(row),
+                    self._agent.learner.config,
+                    self._config,
+                    self._agent.learner.device,
+                )
+                for task in missing:
+                    self._evaluate(agent, task, row)
+
+    def _train_stretch(self, index: int, stretch: Stretch) -> None:
+        agent, config = self._agent, self._config
+        with closing(training_envs(config.sequence, stretch, config.agent.n_envs, config.seed, index)) as envs:
+            if midway := self._resumed.pop("envs", None):
+                envs.load_state_dict(midway)
+                set_global_state(self._resumed["generators"])
+                agent.model.attach(envs)
+            else:
+                envs.reset()
+                agent.start(stretch, envs)
+            self._logged_at = time.perf_counter(), agent.learner.steps
+            while agent.steps_in_stretch < stretch.steps:
+                before = agent.steps_in_stretch / stretch.steps
+                agent.learn_rollout(stretch)
+                if (after := agent.steps_in_stretch / stretch.steps) < 1:
+                    self._between_rollouts(index, before, after)
+            agent.end(stretch)
+            self._log_training(index)
+        self._close_row(index + 1, stretch.task)
+
+    def _between_rollouts(self, index: int, before: float, after: float) -> None:
+        """`before` and `after` are the shares of the stretch done at the two ends of the last rollout."""
+        checkpoint_due = time.perf_counter() - self._saved_at >= CHECKPOINT_SECONDS
+        if checkpoint_due or int(after * _LOG_POINTS) > int(before * _LOG_POINTS):
+            self._log_training(index)
+        # By the square root, so that points crowd just after the switch, where the stability gap is.
+        passed, point = (int(math.sqrt(done) * (self._settings.curve_points + 1)) for done in (before, after))
+        if point > passed:
+            for task in self._curve_tasks(index, point):
+                score = self._evaluate(self._agent, task, None)
+                if task == self._stretches[index].task:
+                    self._display.scored(score)
+        if checkpoint_due:
+            self._folder.save_midway(index, self._state() | {"envs": self._agent.learner.envs.state_dict()})
+
+    def _curve_tasks(self, index: int, point: int) -> list[int]:
+        """The task in training and those met before it. When they are too many, the latter take turns."""
+        task = self._stretches[index].task
+        current = [] if task is None else [task]
+        others = sorted({met for stretch in self._stretches[: index + 1] for met in stretch.steps_by_task} - {task})
+        room = min(self._settings.curve_tasks - len(current), len(others))
+        turn = (index * self._settings.curve_points + point) * room
+        return current + sorted(others[(turn + k) % len(others)] for k in range(room))
+
+    def _evaluate(self, agent: Agent, task: int, row: int | None) -> float:
+        if task not in self._evaluators:
+            evaluator = Evaluator(self._tasks[task], self._settings, self._config.seed)
+            self._evaluators[task] = self._open.enter_context(closing(evaluator))
+        episodes = self._evaluators[task].play(
+            agent.policy(task).choose, self._settings.curve_episodes if row is None else None
+        )
+        record = self.history.add("evaluation", agent.learner.steps, task=task, row=row, **episodes._asdict())
+        self.board.show(record)
+        return self.history.score(record)
+
+    def _log_training(self, index: int) -> None:
+        learner, (then, steps_then) = self._agent.learner, self._logged_at
+        self._logged_at = time.perf_counter(), learner.steps
+        values = learner.take_logged()
+        values["speed/steps_per_second"] = (learner.steps - steps_then) / (self._logged_at[0] - then)
+        episodes, total_return = learner.envs.take_finished()
+        if episodes:
+            values["train/episode_return"] = total_return / episodes
+        self.board.show(self.history.add("training", learner.steps, values=values))
+        self._display.training(self._describe(index), learner.steps)
+
+    def _close_row(self, row: int, trained: int | None) -> None:
+        agent = self._agent
+        scores = [self._evaluate(agent, task, row) for task in range(len(self._tasks))]
+        costs = {
+            "parameters": agent.n_parameters(),
+            "stored_bytes": agent.stored_bytes(),
+            "seconds": self._seconds,
+        }
+        self.board.show(self.history.add("boundary", agent.learner.steps, row=row, trained=trained, **costs))
+        self._folder.save_boundary(row, self._state())
+        if row:
+            own = "" if trained is None else f"score {show_score(scores[trained])}, "
+            self._display.say(f"{self._describe(row - 1)}: {own}all tasks {show_score(fmean(scores))}")
+            self._display.scored(math.nan)
+        if 0 < row < len(self._stretches) and time.perf_counter() - self._drawn_at > _SECONDS_BETWEEN_PICTURES:
+            self.board.draw()
+            self._drawn_at = time.perf_counter()
+
+    def _state(self) -> dict[str, Any]:
+        self._saved_at = time.perf_counter()
+        return {
+            "agent": self._agent.state_dict(),
+            "generators": global_state(),
+            "history_length": self.history.sync(),
+            "seconds": self._seconds,
+        }
+
+    @property
+    def _seconds(self) -> float:
+        return round(time.perf_counter() - self._origin, 3)
+
+    def _describe(self, index: int) -> str:
+        task = self._stretches[index].task
+        return f"{index + 1}/{len(self._stretches)} {'all tasks' if task is None else self._tasks[task].label}"

@@ -1,0 +1,130 @@
+"""Using a run that is on disk."""
+
+import os
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean
+
+import numpy as np
+import torch
+
+from clrl.agents.agent import Agent
+from clrl.agents.settings import AgentConfig
+from clrl.config.resolve import SequenceLike, resolve_sequence
+from clrl.config.run import RunConfig, TaskFacts
+from clrl.envs.making import inspect_task
+from clrl.envs.sequence import Evaluation, Task
+from clrl.errors import InputError, unknown
+from clrl.evaluation import Evaluator, find_score_range, score
+from clrl.experiment import checkpoint
+from clrl.experiment.folder import RunFolder
+from clrl.experiment.machine import find_device, limited_threads
+from clrl.experiment.results import strict_json
+from clrl.settings import blaming
+
+Run = str | os.PathLike[str]
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    """An entry for each task. NaN where a task has no score range, or does not report success."""
+
+    tasks: list[str]
+    returns: np.ndarray
+    scores: np.ndarray
+    success: np.ndarray
+    mean_score: float
+    episodes: int
+
+    def to_json(self) -> str:
+        return strict_json(vars(self))
+
+
+def find_facts(task: Task) -> TaskFacts:
+    spaces = inspect_task(task)
+    return TaskFacts(spaces=spaces, score_range=find_score_range(task, spaces))
+
+
+def agent_at(file: Path, settings: AgentConfig, config: RunConfig, device: torch.device) -> Agent:
+    agent, state = Agent(settings, config.spaces, config.seed, device), checkpoint.read(file, device)
+    try:
+        agent.load_state_dict(state["agent"])
+    except (KeyError, RuntimeError, ValueError) as error:
+        raise InputError(f"{file} does not fit the run's config.yaml: {error!s:.200}") from error
+    return agent
+
+
+def _open(run: Run, stretch: int | None, device: str, trust: bool) -> tuple[Agent, RunConfig]:
+    folder = RunFolder(run)
+    config = folder.read_config()
+    own_code = [name for method in config.agent.methods if isinstance(method, dict) for name in method if ":" in name]
+    own_code += filter(None, (task.own_code for task in config.sequence.tasks))
+    if own_code and not trust:
+        raise InputError(
+            f"{folder.path} names code that is not clrl's ({own_code[0]}), and loading it would import that. "
+            "If you trust the run, pass --trust or trust=True"
+        )
+    file = folder.newest_checkpoint() if stretch is None else folder.boundary_file(stretch)
+    if file is None:
+        raise InputError(f"{folder.path} has no checkpoint yet")
+    if not file.exists():
+        rows = range(len(config.sequence.stretches()) + 1)
+        raise unknown("stretch", stretch, [str(row) for row in rows if folder.boundary_file(row).exists()])
+    return agent_at(file, config.agent, config, find_device(device)), config
+
+
+def load(run: Run, *, stretch: int | None = None, device: str = "auto", trust: bool = False) -> Agent:
+    """The run's agent at its newest checkpoint, or as it was after `stretch` stretches."""
+    with limited_threads(1):
+        return _open(run, stretch, device, trust)[0]
+
+
+def evaluate(
+    run: Run,
+    sequence: SequenceLike | None = None,
+    *,
+    episodes: int | None = None,
+    stretch: int | None = None,
+    device: str = "auto",
+    trust: bool = False,
+) -> Scores:
+    """Score the run's agent on its own tasks, or on those of another sequence."""
+    with limited_threads(1):
+        agent, config = _open(run, stretch, device, trust)
+        tasks = (config.sequence if sequence is None else resolve_sequence(sequence)).distinct
+        with blaming("--episodes"):
+            asked = {} if episodes is None else {"episodes": episodes}
+            settings = Evaluation.model_validate(dict(config.sequence.evaluation) | asked)
+        facts = [find_facts(task) for task in tasks]
+        policies = [agent.policy(task.label, fact.spaces) for task, fact in zip(tasks, facts, strict=True)]
+        played = []
+        for task, policy in zip(tasks, policies, strict=True):
+            with closing(Evaluator(task, settings, config.seed)) as evaluator:
+                played.append(evaluator.play(policy.choose))
+    returns = [fmean(each.returns) for each in played]
+    scores = [score(mean, fact.score_range) for mean, fact in zip(returns, facts, strict=True)]
+    success = np.array([each.success for each in played], float)
+    return Scores(
+        [task.label for task in tasks],
+        np.array(returns),
+        np.array(scores),
+        success,
+        fmean(scores),
+        settings.episodes,
+    )
+
+
+def relatedness(run: Run, *, trust: bool = False) -> np.ndarray:
+    """From a `scratch` run: entry [i, j] is the score on task j of the network trained on task i."""
+    with limited_threads(1):
+        agent, config = _open(run, None, "cpu", trust)
+        if "scratch" not in (method.name for method in agent.methods):
+            raise InputError(f"relatedness needs a network for each task, and {run} is not a run of `scratch`")
+        columns = []
+        for task in config.sequence.distinct:
+            facts = config.tasks[task.label]
+            with closing(Evaluator(task, config.sequence.evaluation, config.seed)) as evaluator:
+                played = [evaluator.play(agent.policy(name, facts.spaces).choose) for name in agent.tasks]
+            columns.append([score(fmean(each.returns), facts.score_range) for each in played])
+    return np.array(columns).T

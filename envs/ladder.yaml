@@ -1,0 +1,15 @@
+description: Twelve tasks that build on each other. It measures transfer.
+steps: 500_000
+tasks:
+  - MiniGrid-DoorKey-5x5-v0
+  - MiniGrid-DoorKey-6x6-v0
+  - MiniGrid-DoorKey-8x8-v0
+  - MiniGrid-Unlock-v0
+  - MiniGrid-KeyCorridorS3R1-v0
+  - MiniGrid-KeyCorridorS3R2-v0
+  - MiniGrid-KeyCorridorS3R3-v0
+  - MiniGrid-UnlockPickup-v0
+  - MiniGrid-MultiRoom-N2-S4-v0
+  - MiniGrid-MultiRoom-N4-S5-v1
+  - MiniGrid-MultiRoom-N6-v0
+  - MiniGrid-DoorKey-16x16-v0
