@@ -70,7 +70,7 @@ def find_score_range(task: Task, spaces: TaskSpaces) -> tuple[float, float] | No
     with closing(make_env(task)) as env:
         if isinstance(env.unwrapped, MiniGridEnv):
             return float(env.unwrapped.reward_range[0]), float(env.unwrapped.reward_range[1])
-        threshold = env.spec and env.spec.reward_threshold
+        threshold = env.spec.reward_threshold if env.spec else None
     if threshold is None:
         return None
 

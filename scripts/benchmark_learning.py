@@ -1,6 +1,6 @@
 """How well agents learn a sequence, over seeds, as a Markdown table.
 
-python scripts/benchmark_learning.py mixed finetune ewc "ewc strength=1000" --seeds 5
+python scripts/benchmark_learning.py mixed finetune ewc "ewc ewc.strength=1000" --seeds 5
 """
 
 import tempfile

@@ -83,7 +83,7 @@ class Learner:
         """The mean KL divergence from the policy with logits `targets` to the one with `logits`."""
         if kernels.apply_to(logits):
             loss, gradient = categorical.divergence(targets.detach().numpy(), logits.detach().numpy())
-            return categorical.KnownGradients.apply(loss, (gradient,), logits)
+            return categorical.KnownGradients.apply(loss, [gradient], logits)
         wanted = targets.detach().log_softmax(1)
         return (wanted.exp() * (wanted - logits.log_softmax(1))).sum(1).mean()
 

@@ -38,7 +38,7 @@ class Adam:
         epsilon = EPSILON * math.sqrt(second_correction)
         if kernels.apply_to(self.weights):
             arrays = (tensor.numpy() for tensor in (self.weights, self.gradient, self._mean, self._square))
-            adam_step(*arrays, (float(max_norm), step_size, epsilon, *BETAS))
+            adam_step((float(max_norm), step_size, epsilon, *BETAS), *arrays)
         else:
             self.gradient *= (max_norm / (self.gradient.norm() + 1e-6)).clamp(max=1)
             self._mean.lerp_(self.gradient, 1 - BETAS[0])

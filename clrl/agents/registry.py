@@ -29,11 +29,10 @@ class _Options(Settings):
 
 @cache
 def built_in() -> dict[str, type[Method]]:
-    exported = [getattr(methods, name) for name in methods.__all__]
-    return {kind.name: kind for kind in exported if isinstance(kind, type)}
+    exported = [getattr(methods, name) for name in dir(methods)]
+    return {kind.name: kind for kind in exported if isinstance(kind, type) and issubclass(kind, Method)}
 
 
-@cache
 def options_model(kind: type[Method]) -> type[Settings]:
     hints = get_type_hints(kind, include_extras=True)
     fields: dict[str, Any] = {field.name: (hints[field.name], field) for field in dataclasses.fields(kind)}  # type: ignore[arg-type]

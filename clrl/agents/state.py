@@ -72,8 +72,8 @@ def _restore(stored: Any, current: Any, learner: Learner) -> Any:
             made = [current.get(key) for key in keys] if isinstance(current, dict) else None
             return dict(zip(keys, _restore(values, made, learner), strict=True))
         case {"list": items} | {"tuple": items}:
-            made = dict(enumerate(current)) if isinstance(current, list | tuple) else {}
-            restored = [_restore(item, made.get(index), learner) for index, item in enumerate(items)]
+            by_index = dict(enumerate(current)) if isinstance(current, list | tuple) else {}
+            restored = [_restore(item, by_index.get(index), learner) for index, item in enumerate(items)]
             return restored if "list" in stored else tuple(restored)
     return stored
 

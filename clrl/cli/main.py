@@ -44,8 +44,7 @@ def train(
     out: Annotated[Path | None, Option(help="The run's folder. By default, one under runs/.")] = None,
     device: Device = "auto",
     assignments: Annotated[
-        list[str] | None,
-        Option("--set", metavar="KEY=VALUE", help="Change a setting, such as learning_rate=3e-4."),
+        list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting, such as learning_rate=3e-4.")
     ] = None,
     reference: Annotated[bool, Option("--reference", help="Also train what learning_transfer needs.")] = False,
     threads: Annotated[int, Option(min=1, help="For matrix products. Only wide networks gain.")] = 1,

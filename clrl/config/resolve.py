@@ -111,12 +111,7 @@ def with_overrides(
             elif path[0] in Sequence.model_fields:
                 sequence = Sequence.model_validate(_replaced(sequence, path, value))
             else:
-                keys = [
-                    *AgentConfig.model_fields,
-                    *Hyperparameters.model_fields,
-                    *methods,
-                    *Sequence.model_fields,
-                ]
+                keys = [*AgentConfig.model_fields, *Hyperparameters.model_fields, *methods, *Sequence.model_fields]
                 raise unknown("key", path[0], keys)
     return sequence, agent
 

@@ -11,9 +11,7 @@ from clrl.settings import Count, Settings, Whole
 MAX_STRETCHES = 10_000
 
 Name = Annotated[
-    str,
-    StringConstraints(strip_whitespace=True, min_length=1, max_length=200),
-    Field(coerce_numbers_to_str=True),
+    str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200), Field(coerce_numbers_to_str=True)
 ]
 Levels = Annotated[list[Whole], Field(min_length=1)]
 

@@ -136,10 +136,7 @@ class TaskEnvs(Envs):
             self._trail.start(range(self.num_envs), self._seeds)
         else:
             if self._seeds[0] is not None:
-                self._training_seeds, self._steps = (
-                    self._seeds_from(generator(self._seeds[0], Stream.LEVELS)),
-                    0,
-                )
+                self._training_seeds, self._steps = (self._seeds_from(generator(self._seeds[0], Stream.LEVELS)), 0)
             self._restart(self._rows.tolist())
         self._reset_seeds()
         return self.observations.copy()

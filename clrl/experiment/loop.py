@@ -140,11 +140,7 @@ class Loop:
     def _close_row(self, row: int, trained: int | None) -> None:
         agent = self._agent
         scores = [self._evaluate(agent, task, row) for task in range(len(self._tasks))]
-        costs = {
-            "parameters": agent.n_parameters(),
-            "stored_bytes": agent.stored_bytes(),
-            "seconds": self._seconds,
-        }
+        costs = {"parameters": agent.n_parameters(), "stored_bytes": agent.stored_bytes(), "seconds": self._seconds}
         self.board.show(self.history.add("boundary", agent.learner.steps, row=row, trained=trained, **costs))
         self._folder.save_boundary(row, self._state())
         if row:

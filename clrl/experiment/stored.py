@@ -106,12 +106,7 @@ def evaluate(
     scores = [score(mean, fact.score_range) for mean, fact in zip(returns, facts, strict=True)]
     success = np.array([each.success for each in played], float)
     return Scores(
-        [task.label for task in tasks],
-        np.array(returns),
-        np.array(scores),
-        success,
-        fmean(scores),
-        settings.episodes,
+        [task.label for task in tasks], np.array(returns), np.array(scores), success, fmean(scores), settings.episodes
     )
 
 

@@ -13,14 +13,7 @@ import torch
 from clrl.agents.agent import Agent
 from clrl.agents.registry import spec_of
 from clrl.agents.settings import AgentConfig
-from clrl.config.resolve import (
-    AgentLike,
-    SequenceLike,
-    resolve_agent,
-    resolve_sequence,
-    with_overrides,
-    with_steps,
-)
+from clrl.config.resolve import AgentLike, SequenceLike, resolve_agent, resolve_sequence, with_overrides, with_steps
 from clrl.config.run import RunConfig
 from clrl.errors import InputError
 from clrl.experiment.display import Display
@@ -129,11 +122,7 @@ class _Trainer:
         """How the same agent learns the task when it is the first that it meets."""
         task = config.sequence.distinct[column]
         alone = config.sequence.model_copy(update={"name": task.label, "tasks": [task], "cycles": 1})
-        changes = {
-            "sequence": alone,
-            "tasks": {task.label: config.tasks[task.label]},
-            "launches": config.launches[-1:],
-        }
+        changes = {"sequence": alone, "tasks": {task.label: config.tasks[task.label]}, "launches": config.launches[-1:]}
         return self.run(config.model_copy(update=changes), folder.reference(column), reference=False).auc[0]
 
 

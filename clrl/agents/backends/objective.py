@@ -28,7 +28,7 @@ class Objective(NamedTuple):
             return self._plain(outputs, batch)
         columns = batch.actions, batch.log_probs, batch.values, batch.advantages, batch.returns
         arrays = [column.detach().numpy() for column in outputs] + [column.numpy() for column in columns]
-        terms, *gradients = categorical.ppo_loss(*arrays, tuple(self))
+        terms, *gradients = categorical.ppo_loss(tuple(self), *arrays)
         return categorical.KnownGradients.apply(terms[0], gradients, *outputs), torch.from_numpy(terms)
 
     def _plain(self, outputs: Outputs, batch: Batch) -> tuple[Tensor, Tensor]:

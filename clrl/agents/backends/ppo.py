@@ -147,10 +147,7 @@ class PPO(stable_baselines3.PPO):
             raise TrainingError("the weights stopped being finite")
 
     def state_dict(self) -> dict[str, Any]:
-        return {
-            "minibatch_rng": self._minibatch_rng.bit_generator.state,
-            "largest_return": self._largest_return,
-        }
+        return {"minibatch_rng": self._minibatch_rng.bit_generator.state, "largest_return": self._largest_return}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.policy.network = self.learner.network

@@ -17,10 +17,7 @@ def forward(learner: Learner, methods: list[Method], minibatch: Batch) -> tuple[
     if len(parts) == 1:
         outputs = [learner.outputs(minibatch)]
     else:
-        joined, sizes = (
-            learner.outputs(Batch.join(part.states() for part in parts)),
-            [len(part) for part in parts],
-        )
+        joined, sizes = (learner.outputs(Batch.join(part.states() for part in parts)), [len(part) for part in parts])
         outputs = list(map(Outputs, joined.logits.split(sizes), joined.values.split(sizes)))
     terms = {}
     for method, batch in zip(methods, batches, strict=True):

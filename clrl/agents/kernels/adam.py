@@ -11,11 +11,7 @@ _NEGLIGIBLE = np.float32(1e-30)
 
 @njit(cache=True, fastmath=FAST_MATH, error_model="numpy")
 def adam_step(
-    weights: np.ndarray,
-    gradient: np.ndarray,
-    mean: np.ndarray,
-    square: np.ndarray,
-    settings: tuple[float, ...],
+    settings: tuple[float, ...], weights: np.ndarray, gradient: np.ndarray, mean: np.ndarray, square: np.ndarray
 ) -> None:
     max_norm, step_size, epsilon, beta1, beta2 = settings
     norm = np.float32(0)

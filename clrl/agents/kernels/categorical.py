@@ -15,7 +15,7 @@ class KnownGradients(torch.autograd.Function):
     """Joins a loss to the graph: `apply(loss, gradients, *inputs)`, with a gradient for each input."""
 
     @staticmethod
-    def forward(ctx: Any, loss: float, gradients: tuple[np.ndarray, ...], *inputs: Tensor) -> Tensor:
+    def forward(ctx: Any, loss: float, gradients: list[np.ndarray], *inputs: Tensor) -> Tensor:
         ctx.gradients = gradients
         return torch.from_numpy(np.array(loss, np.float32))
 
@@ -56,6 +56,7 @@ def sample(logits: np.ndarray, uniforms: np.ndarray) -> tuple[np.ndarray, np.nda
 
 @njit(cache=True, fastmath=FAST_MATH, error_model="numpy")
 def ppo_loss(
+    settings: tuple[float, ...],
     logits: np.ndarray,
     values: np.ndarray,
     actions: np.ndarray,
@@ -63,14 +64,13 @@ def ppo_loss(
     old_values: np.ndarray,
     advantages: np.ndarray,
     returns: np.ndarray,
-    settings: tuple[float, ...],
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The terms of `backends.objective.TERMS`, and the gradients of their total by logits and by values."""
     clip, value_clip, entropy_weight, value_weight, floor = settings
     count = len(logits)
-    centre, spread = 0.0, 1.0
+    centre, spread = np.float32(0), 1.0
     if floor > 0 and count > 1:
-        centre = advantages.mean()
+        centre = float(advantages.mean())
         spread = math.sqrt(((advantages - centre) ** 2).sum() / (count - 1)) + floor
     by_logits, by_values = np.empty_like(logits), np.empty_like(values)
     chances = np.empty(logits.shape[1], np.float32)
@@ -98,11 +98,7 @@ def ppo_loss(
         divergence += ratio - 1 - log_ratio
         clipped += abs(ratio - 1) > clip
     total = policy_loss + entropy_weight * entropy_loss + value_weight * value_loss
-    return (
-        np.array([total, policy_loss, value_loss, entropy_loss, divergence, clipped]) / count,
-        by_logits,
-        by_values,
-    )
+    return (np.array([total, policy_loss, value_loss, entropy_loss, divergence, clipped]) / count, by_logits, by_values)
 
 
 @njit(cache=True, fastmath=FAST_MATH, error_model="numpy")

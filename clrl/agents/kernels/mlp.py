@@ -44,7 +44,7 @@ class _Mlp(torch.autograd.Function):
             )
         views, tanh, weights, hidden = ctx.saved
         gradient, bias_gradient = _gather_repeats(np.ascontiguousarray(output_gradients[0].numpy()), views.rows)
-        backwards = []
+        backwards: list[np.ndarray] = []
         for weight, inputs in zip(reversed(weights), reversed(hidden), strict=True):
             backwards += bias_gradient, inputs.T @ gradient
             gradient = np.dot(gradient, weight.T)

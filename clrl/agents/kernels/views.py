@@ -92,8 +92,9 @@ def _list_sights(views: np.ndarray, chosen: np.ndarray) -> tuple[np.ndarray, np.
         raise ValueError("an observation holds a value that no MiniGrid view can")
 
     numbers = np.zeros(cells * _CODES, np.uint16)
-    sights, n_sights = np.empty((min(np.int64(count), len(numbers)), 4), np.uint32), 0
-    for index in range(count):
+    members = members[:count]
+    sights, n_sights = np.empty((min(len(members), len(numbers)), 4), np.uint32), 0
+    for index in range(len(members)):
         key = members[index]
         if not numbers[key]:
             first, code = key // _CODES * CELL_INPUTS, key % _CODES
@@ -104,7 +105,7 @@ def _list_sights(views: np.ndarray, chosen: np.ndarray) -> tuple[np.ndarray, np.
             n_sights += 1
             numbers[key] = n_sights
         members[index] = numbers[key] - 1
-    return starts, members[:count], sights[:n_sights]
+    return starts, members, sights[:n_sights]
 
 
 @njit(cache=True)
@@ -151,21 +152,16 @@ def _product(
 ) -> np.ndarray:
     width = len(bias)
     unseen, nothing_seen = np.empty((len(weight) // CELL_INPUTS, width), np.float32), bias.copy()
-    for cell in range(len(unseen)):
-        first = _U(cell * CELL_INPUTS)
+    for place in range(len(unseen)):
+        first = _U(place * CELL_INPUTS)
         for j in range(width):
-            unseen[cell, j] = (
+            unseen[place, j] = (
                 weight[first, j] + weight[first + _U(OBJECTS), j] + weight[first + _U(OBJECTS + COLOURS), j]
             )
-            nothing_seen[j] += unseen[cell, j]
+            nothing_seen[j] += unseen[place, j]
     differences = np.empty((len(sights), width), np.float32)
     for sight in range(len(sights)):
-        cell, a, b, c = (
-            _U(sights[sight, 0] // CELL_INPUTS),
-            sights[sight, 1],
-            sights[sight, 2],
-            sights[sight, 3],
-        )
+        cell, a, b, c = (_U(sights[sight, 0] // CELL_INPUTS), sights[sight, 1], sights[sight, 2], sights[sight, 3])
         for j in range(width):
             differences[sight, j] = weight[a, j] + weight[b, j] + weight[c, j] - unseen[cell, j]
     return _sum_rows(starts, members, differences, nothing_seen)
@@ -182,10 +178,7 @@ def _transposed_product(
 ) -> np.ndarray:
     width = len(column_sums)
     by_sight = _sum_rows(starts, members, gradient, np.zeros(width, np.float32))
-    product, seen = (
-        np.zeros((n_inputs, width), np.float32),
-        np.zeros((n_inputs // CELL_INPUTS, width), np.float32),
-    )
+    product, seen = (np.zeros((n_inputs, width), np.float32), np.zeros((n_inputs // CELL_INPUTS, width), np.float32))
     for sight in range(len(sights)):
         cell = _U(sights[sight, 0] // CELL_INPUTS)
         for j in range(width):
@@ -194,9 +187,9 @@ def _transposed_product(
             row = sights[sight, channel]
             for j in range(width):
                 product[row, j] += by_sight[sight, j]
-    for cell in range(len(seen)):
+    for place in range(len(seen)):
         for offset in (0, OBJECTS, OBJECTS + COLOURS):
-            row = _U(cell * CELL_INPUTS + offset)
+            row = _U(place * CELL_INPUTS + offset)
             for j in range(width):
-                product[row, j] += column_sums[j] - seen[cell, j]
+                product[row, j] += column_sums[j] - seen[place, j]
     return product

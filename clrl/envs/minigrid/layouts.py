@@ -79,15 +79,7 @@ def read_game(env: Any) -> np.ndarray:
     blank, inside = _blank_game(width, height, len(obstacles))
     game = blank.copy()
     game[inside] = [k.EMPTY if thing is None else _cell(thing) for thing in env.grid.grid]
-    game[: k.STEPS] = (
-        rule,
-        env.max_steps,
-        stride,
-        env.see_through_walls,
-        place(env.agent_pos),
-        env.agent_dir,
-        k.EMPTY,
-    )
+    game[: k.STEPS] = (rule, env.max_steps, stride, env.see_through_walls, place(env.agent_pos), env.agent_dir, k.EMPTY)
 
     match rule:
         case k.PICK_UP if env.obj in env.grid.grid:

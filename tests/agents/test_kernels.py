@@ -1,0 +1,105 @@
+"""Each kernel against the torch expression that it replaces."""
+
+import copy
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from clrl.agents.backends.objective import Objective
+from clrl.agents.batch import Batch, Outputs
+from clrl.agents.kernels.categorical import sample
+from clrl.agents.networks import Mlp, dense, encode, masked
+from clrl.agents.optimiser import Adam
+from tests.helpers import started
+
+
+def random_views(rng, count, side):
+    views = rng.integers((11, 6, 3), size=(count, side, side, 3), dtype=np.uint8)
+    views[rng.random((count, side, side)) < 0.5] = 0
+    return torch.from_numpy(views[rng.integers(count, size=count)])
+
+
+def test_the_dense_view_is_one_hot_by_object_colour_and_state():
+    view = torch.zeros(1, 7, 7, 3, dtype=torch.uint8)
+    view[0, 0, 1] = torch.tensor([4, 5, 2])
+    inputs = dense(view)[0]
+    assert inputs.shape == (980,) and inputs.sum() == 147
+    assert inputs[:40].nonzero()[:, 0].tolist() == [0, 11, 17, 24, 36, 39]
+
+
+@settings(derandomize=True, deadline=None, max_examples=40, database=None)
+@given(
+    st.integers(1, 200),
+    st.sampled_from([3, 7]),
+    st.lists(st.integers(1, 70), max_size=3),
+    st.booleans(),
+    st.integers(1, 7),
+)
+def test_sparse_and_dense_layers_agree(count, side, hidden, tanh, n_outputs):
+    views, rng = random_views(np.random.default_rng(count), count, side), torch.Generator().manual_seed(0)
+    network = Mlp([side * side * 20, *hidden, n_outputs], tanh, None, rng)
+    upstream, found = torch.randn(count, n_outputs, generator=rng), []
+    for inputs in encode(views), dense(views):
+        outputs = network(inputs)
+        found.append((outputs, *torch.autograd.grad(outputs, list(network.parameters()), upstream)))
+    torch.testing.assert_close(*found, atol=1e-4, rtol=1e-4)
+
+
+def test_a_value_outside_the_view_is_refused():
+    with pytest.raises(ValueError, match="no MiniGrid view"):
+        encode(torch.full((1, 7, 7, 3), 11, dtype=torch.uint8))
+
+
+@pytest.mark.parametrize("objective", [Objective(0.2, np.inf, 0.01, 0.5, 1e-8), Objective(0.1, 0.3, 0.2, 1.0, 0.0)])
+def test_the_ppo_loss(objective, plain_torch):
+    torch.manual_seed(0)
+    logits, values = torch.randn(200, 7, requires_grad=True), torch.randn(200, requires_grad=True)
+    columns = {name: torch.randn(200) for name in ("observations", "values", "advantages", "returns")}
+    batch = Batch(actions=torch.randint(3, (200,)), log_probs=-2 * torch.rand(200), **columns)
+
+    def run():
+        loss, report = objective(Outputs(masked(logits, torch.tensor([3, 7]).repeat(100)), values), batch)
+        return loss, report.float(), *torch.autograd.grad(3 * loss, (logits, values))
+
+    fast = run()
+    plain_torch()
+    torch.testing.assert_close(fast, run())
+
+
+def test_the_divergence(plain_torch):
+    learner, logits, targets = started()[0].learner, torch.randn(50, 7, requires_grad=True), torch.randn(50, 7)
+    policies = [torch.distributions.Categorical(logits=each) for each in (targets, logits)]
+    losses = [torch.distributions.kl_divergence(*policies).mean(), learner.divergence(targets, logits)]
+    plain_torch()
+    losses.append(learner.divergence(targets, logits))
+    expected, *found = ((loss, *torch.autograd.grad(loss, logits)) for loss in losses)
+    torch.testing.assert_close(found, [expected, expected])
+
+
+@pytest.mark.parametrize("plain", [False, True])
+def test_adam_with_clipping_is_torchs(plain, plain_torch):
+    if plain:
+        plain_torch()
+    torch.manual_seed(0)
+    ours = torch.nn.Linear(5, 3)
+    theirs = copy.deepcopy(ours)
+    adam, stock = Adam(ours.parameters()), torch.optim.Adam(theirs.parameters(), 0.01, eps=1e-5)
+    for scale in (1, 1e-6, 10, 1e-2) * 5:
+        inputs = torch.randn(4, 5)
+        stock.zero_grad()
+        for layer in ours, theirs:
+            (scale * layer(inputs).square().sum()).backward()
+        torch.nn.utils.clip_grad_norm_(theirs.parameters(), 0.5)
+        stock.step()
+        adam.step(0.01, 0.5)
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
+
+
+def test_sampling_follows_the_softmax_and_never_takes_a_masked_action():
+    logits = np.tile(np.float32([np.log(0.2), -1e9, np.log(0.8), -1e9]) + np.float32(3), (1001, 1))
+    actions, log_probs = sample(logits, np.append(np.linspace(0.0005, 0.9995, 1000), 1.0))
+    assert np.bincount(actions).tolist() == [200, 0, 801]
+    np.testing.assert_allclose(np.exp(log_probs), np.where(actions == 0, 0.2, 0.8), rtol=1e-5)

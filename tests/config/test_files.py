@@ -1,0 +1,107 @@
+from pathlib import Path
+
+import pytest
+
+from clrl import InputError, Sequence
+from clrl.agents.registry import build_methods
+from clrl.config.files import presets
+from clrl.config.resolve import parse_overrides, resolve_agent, resolve_sequence, with_overrides, with_steps
+from clrl.envs.making import inspect_task
+from tests.helpers import EMPTY, LAVA, Corridor
+
+CLEAN = f"steps: 200000\ntasks:\n  - {EMPTY}\n  - id: {LAVA}\n    name: café\n    levels: [860]\n"
+
+
+def read(content, resolve=resolve_sequence):
+    Path("my file.yaml").write_bytes(content if isinstance(content, bytes) else content.encode())
+    return resolve("my file.yaml")
+
+
+@pytest.mark.parametrize("name", presets("envs"))
+def test_every_preset_sequence_can_be_made(name):
+    assert {inspect_task(task).shape for task in resolve_sequence(name).distinct} == {(7, 7, 3)}
+
+
+@pytest.mark.parametrize(
+    "steps", ["200_000", "2e5", "2E+5", "200k", "200 K", "0.2M", "200,000", '"200000"', "200000.0"]
+)
+def test_steps_as_people_type_them(steps):
+    assert read(CLEAN.replace("200000", steps)).steps == 200_000
+
+
+@pytest.mark.parametrize(
+    "content",
+    [CLEAN.encode("utf-8-sig"), CLEAN.encode("utf-16"), CLEAN.replace("\n", "\r\n"), "---\n" + CLEAN + "cycles:\n"],
+    ids=["byte-order mark", "UTF-16", "Windows line ends", "an empty key"],
+)
+def test_files_as_people_save_them(content):
+    assert read(content) == read(CLEAN)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (CLEAN.replace("steps", "stpes"), "unknown key 'stpes'. Did you mean 'steps'"),
+        (CLEAN.replace("levels", "level"), "tasks.1: unknown key 'level'. Did you mean 'levels'"),
+        (CLEAN + "steps: 5\n", 'line 7: found duplicate key "steps"'),
+        (CLEAN.replace("200000", "true"), "steps cannot be true"),
+        (CLEAN.replace("200000", "1.5"), "steps: input should be a valid integer"),
+        (CLEAN.replace("200000", "1,5k"), "steps: expected a whole number"),
+        (CLEAN.replace("200000", "0"), "steps: input should be greater than or equal to 1"),
+        (CLEAN.replace("  - ", "\t- "), "spaces, not tabs"),
+        (CLEAN.replace("café", EMPTY), "two different tasks"),
+        (CLEAN.encode("cp1252"), "Save it as UTF-8"),
+        (CLEAN + "cycles: 1e9\n", "over the limit"),
+        ("", "is empty"),
+        ("steps: 1", "tasks: this key is required"),
+        ("tasks: !!python/object/apply:print [1]", "could not determine a constructor"),
+        ("tasks: " + "[" * 5000, "nested deeper"),
+        ("tasks: &a [*a]", "nested deeper"),
+        ("a0: &a0 [1]\n" + "".join(f"a{k + 1}: &a{k + 1} [{f'*a{k},' * 9}]\n" for k in range(20)), "aliases expand"),
+        ("#" * 2**21, "over the limit of 1 MiB"),
+    ],
+    ids=lambda value: value[:30] if isinstance(value, str) else "bytes",
+)
+def test_a_mistake_names_the_file_and_the_cause(content, cause):
+    with pytest.raises(InputError, match=r"^my file\.yaml: ") as caught:
+        read(content)
+    assert cause in str(caught.value)
+
+
+def test_an_agent_file():
+    agent = read(
+        "hyperparameters:\n  learning_rate: 3e-4\n"
+        "  policy_kwargs: {net_arch: {pi: [8], vf: []}, activation_fn: nn.ReLU}\n"
+        "methods:\n  - ewc: {strength: 1e3}\n  - clone:\n",
+        resolve_agent,
+    )
+    assert (agent.hyperparameters.learning_rate, agent.hyperparameters.policy_kwargs.activation_fn) == (3e-4, "relu")
+    assert [(method.name, method.strength) for method in build_methods(agent.methods)] == [("ewc", 1000), ("clone", 1)]
+
+
+def test_a_task_that_comes_again_is_the_same_task():
+    sequence = Sequence(tasks=[EMPTY, LAVA, {"id": EMPTY, "steps": 5}], steps=9, cycles=2)
+    assert sequence.names == [EMPTY, LAVA]
+    assert [stretch.steps_by_task for stretch in sequence.stretches()] == [{0: 9}, {1: 9}, {0: 5}] * 2
+    assert {stretch.steps for stretch in with_steps(sequence, "1k").stretches()} == {1000}
+
+
+def test_ids_and_functions_make_sequences():
+    assert resolve_sequence(f"{EMPTY}, {LAVA},").names == [EMPTY, LAVA]
+    assert len(resolve_sequence(",".join([EMPTY] * 100)).tasks) == 100
+    first, second = (lambda: Corridor(1)), (lambda: Corridor(2))
+    assert resolve_sequence([first, second, first, Corridor]).names == ["task-1", "task-2", "Corridor"]
+
+
+def test_overrides_reach_the_agent_its_methods_and_the_sequence():
+    given = [
+        "gamma=0.9",
+        "hyperparameters.policy_kwargs.net_arch=[8]",
+        "methods.ewc.strength=5",
+        "tasks.1.steps=2k",
+        "cycles=2",
+    ]
+    sequence, agent = with_overrides(resolve_sequence("starter"), resolve_agent("ewc"), parse_overrides(given))
+    assert (agent.hyperparameters.gamma, agent.hyperparameters.policy_kwargs.net_arch) == (0.9, [8])
+    assert agent.methods == [{"ewc": {"strength": 5}}]
+    assert [stretch.steps for stretch in sequence.stretches()] == [150_000, 2000, 150_000, 150_000] * 2

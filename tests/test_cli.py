@@ -1,0 +1,81 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+from typer.testing import CliRunner
+
+from clrl.cli.main import app
+from clrl.config.files import presets
+from tests.helpers import EMPTY, LAVA, ROOT
+
+
+def clrl(*arguments):
+    return CliRunner().invoke(app, arguments, catch_exceptions=False)
+
+
+def test_train_then_evaluate():
+    trained = clrl(
+        "train", f"{EMPTY},BabyAI-GoToRedBall-v0", "--steps", "1k", "--out", "run", "--set", "evaluation.episodes=4"
+    )
+    results = json.loads(Path("run/results.json").read_text())
+    assert trained.exit_code == 0
+    assert trained.stdout.startswith("Score after each stretch")
+    assert f"{results['metrics']['final_performance']:.3f}" in trained.stdout
+    assert "tensorboard --logdir" in trained.stderr
+    assert json.loads(clrl("evaluate", "run", "--json").stdout)["scores"] == results["scores"][-1]
+    assert "7 episodes of each task" in clrl("evaluate", "run", LAVA, "--episodes", "7").stdout
+
+
+def test_list_names_every_preset_and_option():
+    listed = clrl("list").stdout.split()
+    assert {*presets("envs"), *presets("agents")} <= set(listed)
+    assert "decay: 0.9" in clrl("list", "--methods").stdout
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["train", "startr"], "Did you mean 'starter'"),
+        (["train", "MiniGrid-DorKey-5x5-v0"], "Did you mean 'MiniGrid-DoorKey-5x5-v0'"),
+        (["train", "missing.yaml"], "missing.yaml: cannot be read"),
+        (["train", "starter", "--agent", "ewk"], "Did you mean 'ewc'"),
+        (["train", "starter", "--set", "methods=[clon]"], "Did you mean 'clone'"),
+        (["train", "starter", "--agent", "ewc", "--set", "ewc.strenght=1"], "Did you mean 'strength'"),
+        (["train", "starter", "--agent", "ewc", "--set", "ewc.strength=-1"], "greater than or equal to 0"),
+        (["train", "starter", "--set", "learning_rat=1"], "Did you mean 'learning_rate'"),
+        (["train", "starter", "--set", "learning_rate=fast"], "learning_rate: input should be a valid number"),
+        (["train", "starter", "--set", "algorithm=a2c"], "Did you mean 'ppo'"),
+        (["train", "starter", "--set", "gamma"], "expected KEY=VALUE"),
+        (["train", "starter", "--set", "tasks.0.kwargs.max_step=3"], "max_step"),
+        (["train", "starter", "--steps", "many"], "expected a whole number"),
+        (["train", "starter", "--device", "gpu"], "unknown device"),
+        (["train", "starter", "--device", f"cuda:{torch.cuda.device_count()}"], "is not there"),
+        (["train", "starter", "--agent", "multitask", "--set", "n_envs=2"], "Set n_envs to 4"),
+        (["train", f"{EMPTY},CartPole-v1"], "the spaces do not fit"),
+        (["train", "Pendulum-v1"], "Only Discrete actions"),
+        (["evaluate", "nowhere"], "is not a run"),
+    ],
+)
+def test_a_mistake_exits_2_with_its_cause_and_writes_nothing(arguments, cause, tmp_path):
+    result = clrl(*arguments)
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert cause in result.stderr and len(result.stderr.splitlines()) < 5
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["list"], ["train", "starter", "--set", "gama=1"]])
+def test_help_lists_and_mistakes_in_settings_come_before_torch(arguments):
+    process = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "clrl", *arguments], capture_output=True, text=True
+    )
+    assert "clrl.cli" in process.stderr and "torch" not in process.stderr
+
+
+@pytest.mark.parametrize("script", sorted((ROOT / "scripts").glob("example_*.py")), ids=lambda path: path.name)
+def test_the_examples_run(script):
+    process = subprocess.run([sys.executable, script, "2000"], capture_output=True, text=True)
+    assert process.returncode == 0, process.stderr
+    assert process.stdout.strip()
