@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import closing
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -17,7 +17,8 @@ from clrl.generators import Stream, generator, seeded_globals
 # How many environments that run as themselves are kept for a task.
 _PLAIN_WIDTH = 32
 
-Choose = Callable[[np.ndarray, np.ndarray | None], np.ndarray]
+# From observations, uniforms and a state to a tuple of the actions first and the next state last.
+Choose = Callable[[np.ndarray, np.ndarray, Any], tuple[Any, ...]]
 
 
 class Episodes(NamedTuple):
@@ -50,12 +51,16 @@ class Evaluator:
         return Episodes(returns, sum(filter(None, successes)) / len(successes))
 
     def _play_together(self, choose: Choose, seeds: list[int], rng: np.random.Generator) -> None:
-        simulator, playing = self._simulator, np.arange(len(seeds))
+        simulator, playing, state = self._simulator, np.arange(len(seeds)), None
         simulator.start(range(len(seeds)), seeds)
         for _ in range(self._settings.max_episode_steps):
-            uniforms = None if self._settings.deterministic else rng.random(simulator.size)[playing]
-            if simulator.step(playing, choose(simulator.observations.take(playing, 0), uniforms)):
-                playing = playing[~(simulator.terminated | simulator.truncated)[playing]]
+            uniforms = (
+                np.full(len(playing), -1.0) if self._settings.deterministic else rng.random(simulator.size)[playing]
+            )
+            actions, *_, state = choose(simulator.observations.take(playing, 0), uniforms, state)
+            if simulator.step(playing, actions):
+                going = ~(simulator.terminated | simulator.truncated)[playing]
+                playing, state = playing[going], None if state is None else state[going]
                 if not len(playing):
                     return
 
@@ -74,8 +79,8 @@ def find_score_range(task: Task, spaces: TaskSpaces) -> tuple[float, float] | No
     if threshold is None:
         return None
 
-    def at_random(observations: np.ndarray, uniforms: np.ndarray | None) -> np.ndarray:
-        return (np.asarray(uniforms) * spaces.n_actions).astype(np.int64)
+    def at_random(observations: np.ndarray, uniforms: np.ndarray, state: None) -> tuple[np.ndarray, None]:
+        return (uniforms * spaces.n_actions).astype(np.int64), None
 
     with closing(Evaluator(task, Evaluation(episodes=_PLAIN_WIDTH), seed=0)) as evaluator:
         random_return = float(np.mean(evaluator.play(at_random).returns))

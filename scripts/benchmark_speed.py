@@ -45,7 +45,7 @@ def train(*arguments: str, **environment: str) -> tuple[float, float, str, dict[
 
 def clrl_training(task: str) -> tuple[float, float]:
     """Steps a second with evaluation, logging and checkpoints: of the run itself, and of the whole command."""
-    settings = {"n_envs": peers.N_ENVS, **peers.WORKLOAD}
+    settings = {"n_envs": peers.N_ENVS, "blank_inputs": True, **peers.WORKLOAD}
     assignments = [f"--set={key}={json.dumps(value)}" for key, value in settings.items()]
     seconds, _, _, results = train(task, "--agent=finetune", f"--steps={TRAINING_STEPS}", "--device=cpu", *assignments)
     return results["steps"] / results["seconds"], results["steps"] / seconds

@@ -11,8 +11,8 @@ from clrl.evaluation import Evaluator
 from tests.helpers import EMPTY, LAVA, OBSTACLES, Corridor, final_weights, quick
 
 
-def at_random(observations, uniforms):
-    return (uniforms * 3).astype(np.int64)
+def at_random(observations, uniforms, state):
+    return (uniforms * 3).astype(np.int64), None
 
 
 def test_compiled_and_real_episodes_give_the_same_returns():

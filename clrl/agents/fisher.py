@@ -23,7 +23,7 @@ def fisher_information(network: Network, states: Batch) -> Tensor:
     layers = [layer for layer in network.actor.modules() if isinstance(layer, Affine) and layer.weight.requires_grad]
     hooks = [layer.register_forward_hook(remember) for layer in layers]
     try:
-        log_probs = masked(network.actor(dense(states.observations)), states.n_actions).log_softmax(1)
+        log_probs = masked(network.actor(dense(states.observations, network.blanks)), states.n_actions).log_softmax(1)
     finally:
         for hook in hooks:
             hook.remove()

@@ -42,17 +42,15 @@ class Learner:
         """For initial weights: the same for the same run and key."""
         return torch.Generator().manual_seed(int(generator(self.seed, Stream.WEIGHTS, *key).integers(2**63)))
 
-    def new_network(self, key: int = 0) -> Network:
+    def new_network(self, key: int = 0, n_skills: int = 0) -> Network:
         """An untrained network. Key 0 gives the one that the agent started with."""
-        shape, rng, width = (
-            self.config.hyperparameters.policy_kwargs,
-            self.torch_generator(key),
-            n_inputs(self.spaces),
-        )
-        tanh, gains = shape.activation_fn == "tanh", (0.01, 1.0) if shape.ortho_init else (None, None)
-        actor = Mlp([width, *shape.towers.pi, self.spaces.n_actions], tanh, gains[0], rng)
-        critic = Mlp([width, *shape.towers.vf, 1], tanh, gains[1], rng)
-        return Network(actor, critic).to(self.device)
+        towers, rng = self.config.hyperparameters.policy_kwargs.towers, self.torch_generator(key)
+        actor = self.new_tower(towers.pi, n_skills + self.spaces.n_actions, 0.01, rng)
+        return Network(actor, self.new_tower(towers.vf, 1, 1.0, rng), self.config.blank_inputs)
+
+    def new_tower(self, hidden: list[int], n_outputs: int, last_gain: float, rng: torch.Generator) -> Mlp:
+        shape, widths = self.config.hyperparameters.policy_kwargs, [n_inputs(self.spaces), *hidden, n_outputs]
+        return Mlp(widths, shape.activation_fn == "tanh", last_gain if shape.ortho_init else None, rng).to(self.device)
 
     def use(self, network: Network) -> None:
         """Train `network` from now on, with a fresh optimiser over its unfrozen parameters."""
@@ -69,10 +67,10 @@ class Learner:
         return self.optimiser.gradient
 
     def mask(self, logits: Tensor, n_actions: Tensor) -> Tensor:
-        return masked(logits, n_actions) if self._padded else logits
+        return masked(logits, n_actions + logits.shape[1] - self.spaces.n_actions) if self._padded else logits
 
     def outputs(self, states: Batch, network: Network | None = None) -> Outputs:
-        logits, values = (network or self.network)(states.observations)
+        logits, values = (network or self.network)(states)
         return Outputs(self.mask(logits, states.n_actions), values)
 
     def logits(self, states: Batch, network: Network | None = None) -> Tensor:
@@ -93,24 +91,26 @@ class Learner:
     ) -> Batch:
         """Play `n_steps` in every environment, charged to the stretch. Rows run by step, then by environment."""
         envs, network = self.envs, network or self.network
-        n_actions = torch.as_tensor(envs.n_actions, device=self.device)
         seen = np.empty((n_steps, *envs.observations.shape), envs.observations.dtype)
-        choices, steps = [], []
+        acts, steps, state = [], [], None
         for observations, uniforms in zip(seen, self._action_rng.random((n_steps, envs.num_envs)), strict=True):
             observations[:] = envs.observations
-            logits = self.mask(network.logits(torch.from_numpy(observations).to(self.device)), n_actions)
-            choices.append(categorical.sample(logits.cpu().numpy(), uniforms))
-            steps.append(envs.advance(choices[-1][0]))
+            *act, state = network.act(torch.from_numpy(observations).to(self.device), envs.n_actions, uniforms, state)
+            acts.append(act)
+            steps.append(envs.advance(act[0]))
             self.steps += envs.num_envs
+            if state is not None:
+                state[steps[-1].ended] = 0
             if on_step:
                 on_step(steps[-1])
-        actions, log_probs = map(np.concatenate, zip(*choices, strict=True))
+        actions, choices, log_probs = map(np.concatenate, zip(*acts, strict=True))
         reached, rewards, terminated, truncated = map(np.concatenate, list(zip(*steps, strict=True))[:4])
         columns = {
             "observations": seen.reshape(reached.shape),
             "tasks": np.tile(envs.tasks, n_steps),
             "n_actions": np.tile(envs.n_actions, n_steps),
             "actions": actions,
+            "choices": choices,
             "log_probs": log_probs,
             "rewards": rewards,
             "discounts": np.float32(self.config.hyperparameters.gamma) * ~terminated,

@@ -1,19 +1,24 @@
 """The networks, in plain torch. On a CPU, views take the kernels through the same weights."""
 
+import copy
 import math
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import NamedTuple, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from clrl.agents import kernels
-from clrl.agents.batch import Outputs
+from clrl.agents.batch import Batch, Outputs
+from clrl.agents.kernels.categorical import sample
 from clrl.agents.kernels.mlp import mlp
 from clrl.agents.kernels.views import CELL_INPUTS, COLOURS, OBJECTS, SparseViews
 from clrl.envs.spaces import TaskSpaces
 
 Inputs = Tensor | SparseViews
+AnyModule = TypeVar("AnyModule", bound=nn.Module)
 
 
 class Affine(nn.Module):
@@ -51,52 +56,95 @@ class Mlp(nn.Module):
             inputs = layer(inputs).tanh() if self.tanh else layer(inputs).relu()
         return self.stack[-1](inputs)
 
+    def output_layers(self) -> list[Affine]:
+        return self.stack[-1:]
+
 
 def n_inputs(spaces: TaskSpaces) -> int:
     return math.prod(spaces.shape) // 3 * CELL_INPUTS if spaces.observation == "view" else spaces.shape[0]
 
 
-def dense(observations: Tensor) -> Tensor:
-    """Observations as rows of floats. A view has a one-hot object, colour and state for each cell."""
+def dense(observations: Tensor, blanks: bool = True) -> Tensor:
+    """Observations as rows of floats. A view has a one-hot object, colour and state for each cell.
+
+    Without `blanks`, a value of 0 (unseen, red, open or no door) sets no input.
+    """
     if observations.dtype != torch.uint8:
         return observations
     cells = observations.flatten(1, 2).long()
+    marks = (cells >= 0 if blanks else cells > 0).float()
     cells[..., 1] += OBJECTS
     cells[..., 2] += OBJECTS + COLOURS
-    return torch.zeros(*cells.shape[:2], CELL_INPUTS, device=cells.device).scatter_(2, cells, 1.0).flatten(1)
+    return torch.zeros(*cells.shape[:2], CELL_INPUTS, device=cells.device).scatter_(2, cells, marks).flatten(1)
 
 
-def encode(observations: Tensor) -> Inputs:
-    """Observations in the form that is fastest where they are."""
+def encode(observations: Tensor, blanks: bool = True) -> Inputs:
+    """`dense`, in the form that is fastest where the observations are."""
     if observations.dtype == torch.uint8 and kernels.apply_to(observations):
-        return SparseViews(observations.numpy())
-    return dense(observations)
+        return SparseViews(observations.numpy(), blanks)
+    return dense(observations, blanks)
+
+
+class Choice(NamedTuple):
+    """One step of acting. `choices` index the network's logits, and are -1 where an earlier one still runs."""
+
+    actions: np.ndarray
+    choices: np.ndarray
+    log_probs: np.ndarray
+    state: np.ndarray | None
 
 
 class Network(nn.Module):
-    """An actor and a critic, each a module that takes encoded observations."""
+    """An actor and a critic, each a module that takes encoded observations.
 
-    def __init__(self, actor: nn.Module, critic: nn.Module) -> None:
+    The actor's first `n_skills` logits choose something other than an action. A subclass that has any says
+    in `act` what they do.
+    """
+
+    n_skills = 0
+
+    def __init__(self, actor: nn.Module, critic: nn.Module, blanks: bool) -> None:
         super().__init__()
-        self.actor, self.critic = actor, critic
+        self.actor, self.critic, self.blanks = actor, critic, blanks
 
-    def forward(self, observations: Tensor) -> Outputs:
-        inputs = encode(observations)
+    def forward(self, states: Batch) -> Outputs:
+        inputs = encode(states.observations, self.blanks)
         return Outputs(self.actor(inputs), self.critic(inputs).view(-1))
 
     def logits(self, observations: Tensor) -> Tensor:
-        return self.actor(encode(observations))
+        return self.actor(encode(observations, self.blanks))
+
+    def action_logits(self, observations: Tensor, n_actions: int) -> Tensor:
+        """Those of the next action in the environment."""
+        return self.logits(observations)[:, :n_actions]
 
     def values(self, observations: Tensor) -> Tensor:
-        return self.critic(encode(observations)).view(-1)
+        return self.critic(encode(observations, self.blanks)).view(-1)
+
+    def act(
+        self, observations: Tensor, n_actions: np.ndarray, uniforms: np.ndarray, state: np.ndarray | None
+    ) -> Choice:
+        """Sample by `uniforms`, or take the likeliest where they are negative.
+
+        `state` is what the last step returned, or None. Its rows are zeroed when their episodes end.
+        """
+        actions, log_probs = sample(self.logits(observations).cpu().numpy(), n_actions, uniforms)
+        return Choice(actions, actions, log_probs, None)
+
+    def annotate(self, rollout: Batch) -> None:
+        """Add columns that `forward` would otherwise compute again for every minibatch."""
 
     def zero_values(self) -> None:
         """Make every value 0, and keep the critic's features."""
-        head = [layer for layer in self.critic.modules() if isinstance(layer, Affine)][-1]
-        for parameter in head.parameters():
-            nn.init.zeros_(parameter)
+        for layer in self.critic.output_layers():  # type: ignore[operator]
+            for parameter in layer.parameters():
+                nn.init.zeros_(parameter)
 
 
-def masked(logits: Tensor, n_actions: Tensor) -> Tensor:
-    """Rule out the actions that a task does not have. The fill is finite, so 0 times it stays 0."""
-    return logits.masked_fill(torch.arange(logits.shape[1], device=logits.device) >= n_actions[:, None], -1e9)
+def frozen_copy(module: AnyModule) -> AnyModule:
+    return copy.deepcopy(module).requires_grad_(False)
+
+
+def masked(logits: Tensor, limits: Tensor) -> Tensor:
+    """Rule out each row's logits from its limit on. The fill is finite, so 0 times it stays 0."""
+    return logits.masked_fill(torch.arange(logits.shape[1], device=logits.device) >= limits[:, None], -1e9)

@@ -62,7 +62,7 @@ class Hyperparameters(Settings):
     clip_range: Scheduled = 0.2
     clip_range_vf: Scheduled | None = None
     normalize_advantage: bool = True
-    ent_coef: NonNegative = 0.01
+    ent_coef: NonNegative = 0.03
     vf_coef: NonNegative = 0.5
     max_grad_norm: Positive = 0.5
     target_kl: Positive | None = None
@@ -79,6 +79,7 @@ class AgentConfig(Settings):
     hyperparameters: Hyperparameters = Field(default_factory=Hyperparameters)
     advantage_floor: NonNegative = 0.02
     reset_values: bool = True
+    blank_inputs: bool = False
     methods: list[Any] = Field(default_factory=list)
 
     @field_validator("methods", mode="before")

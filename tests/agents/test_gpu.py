@@ -4,6 +4,7 @@ import pytest
 import torch
 
 import clrl
+from clrl.agents import Batch
 from clrl.config.files import presets
 from tests.helpers import EMPTY, OBSTACLES, quick, started
 
@@ -12,8 +13,9 @@ pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a G
 
 def test_the_same_weights_give_the_same_outputs():
     on_cpu, on_gpu = (started(device=device)[0].learner for device in ("cpu", "cuda"))
-    views = on_cpu.collect(4).observations
-    torch.testing.assert_close(on_gpu.network(views.cuda()), on_cpu.network(views), check_device=False)
+    states = on_gpu.collect(4)
+    expected = on_cpu.network(Batch(observations=states.observations.cpu()))
+    torch.testing.assert_close(on_gpu.network(states), expected, check_device=False)
 
 
 @pytest.mark.parametrize("agent", presets("agents"))

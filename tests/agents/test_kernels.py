@@ -28,6 +28,7 @@ def test_the_dense_view_is_one_hot_by_object_colour_and_state():
     inputs = dense(view)[0]
     assert inputs.shape == (980,) and inputs.sum() == 147
     assert inputs[:40].nonzero()[:, 0].tolist() == [0, 11, 17, 24, 36, 39]
+    assert dense(view, blanks=False)[0].nonzero()[:, 0].tolist() == [24, 36, 39]
 
 
 @settings(derandomize=True, deadline=None, max_examples=40, database=None)
@@ -36,13 +37,14 @@ def test_the_dense_view_is_one_hot_by_object_colour_and_state():
     st.sampled_from([3, 7]),
     st.lists(st.integers(1, 70), max_size=3),
     st.booleans(),
+    st.booleans(),
     st.integers(1, 7),
 )
-def test_sparse_and_dense_layers_agree(count, side, hidden, tanh, n_outputs):
+def test_sparse_and_dense_layers_agree(count, side, hidden, tanh, blanks, n_outputs):
     views, rng = random_views(np.random.default_rng(count), count, side), torch.Generator().manual_seed(0)
     network = Mlp([side * side * 20, *hidden, n_outputs], tanh, None, rng)
     upstream, found = torch.randn(count, n_outputs, generator=rng), []
-    for inputs in encode(views), dense(views):
+    for inputs in encode(views, blanks), dense(views, blanks):
         outputs = network(inputs)
         found.append((outputs, *torch.autograd.grad(outputs, list(network.parameters()), upstream)))
     torch.testing.assert_close(*found, atol=1e-4, rtol=1e-4)
@@ -58,7 +60,7 @@ def test_the_ppo_loss(objective, plain_torch):
     torch.manual_seed(0)
     logits, values = torch.randn(200, 7, requires_grad=True), torch.randn(200, requires_grad=True)
     columns = {name: torch.randn(200) for name in ("observations", "values", "advantages", "returns")}
-    batch = Batch(actions=torch.randint(3, (200,)), log_probs=-2 * torch.rand(200), **columns)
+    batch = Batch(choices=torch.randint(3, (200,)), log_probs=-2 * torch.rand(200), **columns)
 
     def run():
         loss, report = objective(Outputs(masked(logits, torch.tensor([3, 7]).repeat(100)), values), batch)
@@ -99,7 +101,7 @@ def test_adam_with_clipping_is_torchs(plain, plain_torch):
 
 
 def test_sampling_follows_the_softmax_and_never_takes_a_masked_action():
-    logits = np.tile(np.float32([np.log(0.2), -1e9, np.log(0.8), -1e9]) + np.float32(3), (1001, 1))
-    actions, log_probs = sample(logits, np.append(np.linspace(0.0005, 0.9995, 1000), 1.0))
-    assert np.bincount(actions).tolist() == [200, 0, 801]
+    logits = np.tile(np.log(np.float32([2, 8, 50])), (1002, 1))
+    actions, log_probs = sample(logits, np.full(1002, 2), np.append(np.linspace(0.0005, 0.9995, 1000), [1.0, -1.0]))
+    assert np.bincount(actions).tolist() == [200, 802]
     np.testing.assert_allclose(np.exp(log_probs), np.where(actions == 0, 0.2, 0.8), rtol=1e-5)

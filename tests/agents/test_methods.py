@@ -26,7 +26,7 @@ def test_fisher_squares_each_samples_gradient_in_a_deep_policy():
     agent, _ = started(n_envs=3, hyperparameters={"policy_kwargs": {"net_arch": [8, 8], "ortho_init": False}})
     states, actor = agent.learner.collect(2), agent.learner.network.actor
     expected = 0
-    for log_prob in actor(dense(states.observations)).log_softmax(1).flatten():
+    for log_prob in actor(dense(states.observations, blanks=False)).log_softmax(1).flatten():
         gradient = torch.autograd.grad(log_prob, list(actor.parameters()), retain_graph=True)
         expected += log_prob.exp() * torch.cat([part.flatten() for part in gradient]).square() / len(states)
     torch.testing.assert_close(fisher_information(agent.learner.network, states)[: len(expected)], expected)

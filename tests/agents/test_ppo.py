@@ -11,8 +11,9 @@ from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.vec_env import DummyVecEnv
 
 from clrl import Method, Task, TrainingError
+from clrl.agents.backends.rollout import prepare_rollout
 from clrl.agents.batch import Batch
-from clrl.agents.networks import dense
+from clrl.agents.networks import Network, dense
 from tests.helpers import DOOR_KEY, EMPTY, OBSTACLES, Corridor, finish, quick, start, started
 
 
@@ -58,7 +59,7 @@ def test_one_batch_gives_the_same_step_as_stock_ppo(plain, changes, plain_torch,
         plain_torch()
     shared = {"n_steps": 32, "batch_size": 512, "n_epochs": 4, "learning_rate": 1e-3, "ent_coef": 0.01} | changes
     task = Task(id=EMPTY, kwargs={"max_steps": 20})
-    agent, _ = started([task], hyperparameters=shared, advantage_floor=0, reset_values=False)
+    agent, _ = started([task], hyperparameters=shared, advantage_floor=0, reset_values=False, blank_inputs=True)
     stock = sb3.PPO("MlpPolicy", DummyVecEnv([OneHot] * 64), device="cpu", **shared)
     stock.set_logger(Logger(None, []))
     for ours, theirs in paired_layers(agent.learner.network, stock.policy):
@@ -74,7 +75,7 @@ def test_one_batch_gives_the_same_step_as_stock_ppo(plain, changes, plain_torch,
     )
     agent.model._minibatch_rng = np.random.default_rng(1)
     before = agent.learner.weights.clone()
-    agent.model.rollout = agent.model.prepare(transitions)
+    agent.model.rollout = prepare_rollout(transitions, agent.learner.network, 64, 0.95)
     agent.model.train()
     stock.train()
 
@@ -83,18 +84,46 @@ def test_one_batch_gives_the_same_step_as_stock_ppo(plain, changes, plain_torch,
         torch.testing.assert_close((ours.weight.T, ours.bias), (theirs.weight, theirs.bias), atol=1e-5, rtol=0)
 
 
+class FirstInput(Network):
+    def values(self, observations):
+        return observations[:, 0]
+
+
+def transitions_of(**columns):
+    batch = Batch(**{name: torch.tensor(column) for name, column in columns.items()})
+    batch.observations, batch.next_observations = batch.observations[:, None], batch.next_observations[:, None]
+    batch.tasks = batch.n_actions = batch.log_probs = torch.zeros(len(batch))
+    return batch
+
+
 def test_advantages_use_each_discount_and_the_final_observation():
-    agent, _ = started([Corridor], n_envs=1, hyperparameters={"gae_lambda": 0.5})
-    agent.learner.network.values = lambda observations: observations[:, 0]
-    transitions = Batch(
-        observations=torch.tensor([[1.0], [2.0], [3.0], [4.0]]),
-        next_observations=torch.tensor([[2.0], [10.0], [20.0], [30.0]]),
-        rewards=torch.tensor([1.0, 0.0, 5.0, 0.0]),
-        discounts=torch.tensor([0.25, 0.5, 0.0, 0.5]),
-        ends=torch.tensor([False, True, True, False]),
+    transitions = transitions_of(
+        observations=[1.0, 2.0, 3.0, 4.0],
+        next_observations=[2.0, 10.0, 20.0, 30.0],
+        choices=[0, 0, 0, 0],
+        rewards=[1.0, 0.0, 5.0, 0.0],
+        discounts=[0.25, 0.5, 0.0, 0.5],
+        ends=[False, True, True, False],
     )
     # Cut off: 0.5 * 10 - 2. Terminal: 5 - 3. Last: 0.5 * 30 - 4. First: 1 + 0.25 * 2 - 1, and 0.125 of the 3.
-    assert agent.model.prepare(transitions).advantages.tolist() == [0.875, 3, 2, 11]
+    assert prepare_rollout(transitions, FirstInput(None, None, False), 1, 0.5).advantages.tolist() == [0.875, 3, 2, 11]
+
+
+def test_a_choice_that_lasts_many_steps_is_one_semi_markov_transition():
+    # Two environments. The first makes a choice that lasts three steps, and the second two that last two.
+    transitions = transitions_of(
+        observations=[1.0, 2.0, 99.0, 99.0, 99.0, 4.0, 16.0, 99.0],
+        next_observations=[99.0, 99.0, 99.0, 99.0, 16.0, 99.0, 8.0, 12.0],
+        choices=[0, 1, -1, -1, -1, 2, 3, -1],
+        rewards=[1.0, 0.0, 2.0, 6.0, 4.0, 0.0, 0.0, 0.0],
+        discounts=[0.5, 0.5, 0.5, 0.0, 0.5, 0.5, 0.5, 0.5],
+        ends=[False, False, False, True, False, False, False, False],
+    )
+    rollout = prepare_rollout(transitions, FirstInput(None, None, False), 2, 0.5)
+    assert rollout.choices.tolist() == [0, 1, 2, 3]
+    last = 0.5 * 8 - 16
+    first = (1 + 0.5 * 2 + 0.25 * 4) + 0.125 * 16 - 1
+    assert rollout.advantages.tolist() == [first + 0.5 * 0.125 * last, 0.5 * 6 - 2, 0.25 * 12 - 4, last]
 
 
 def test_with_no_reward_there_is_no_advantage_to_blow_up():

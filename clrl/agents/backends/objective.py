@@ -1,8 +1,7 @@
-"""PPO's advantages and loss."""
+"""PPO's loss."""
 
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -26,7 +25,7 @@ class Objective(NamedTuple):
         """The loss, and the values of `TERMS`."""
         if not kernels.apply_to(outputs.logits):
             return self._plain(outputs, batch)
-        columns = batch.actions, batch.log_probs, batch.values, batch.advantages, batch.returns
+        columns = batch.choices, batch.log_probs, batch.values, batch.advantages, batch.returns
         arrays = [column.detach().numpy() for column in outputs] + [column.numpy() for column in columns]
         terms, *gradients = categorical.ppo_loss(tuple(self), *arrays)
         return categorical.KnownGradients.apply(terms[0], gradients, *outputs), torch.from_numpy(terms)
@@ -35,7 +34,7 @@ class Objective(NamedTuple):
         advantages, log_probs = batch.advantages, outputs.logits.log_softmax(1)
         if self.floor > 0 and len(batch) > 1:
             advantages = (advantages - advantages.mean()) / (advantages.std() + self.floor)
-        log_ratio = log_probs.gather(1, batch.actions[:, None])[:, 0] - batch.log_probs
+        log_ratio = log_probs.gather(1, batch.choices[:, None])[:, 0] - batch.log_probs
         ratio = log_ratio.exp()
         policy_loss = -torch.min(advantages * ratio, advantages * ratio.clamp(1 - self.clip, 1 + self.clip)).mean()
         values = outputs.values.clamp(batch.values - self.value_clip, batch.values + self.value_clip)
@@ -44,13 +43,3 @@ class Objective(NamedTuple):
         loss = policy_loss + self.entropy_weight * entropy_loss + self.value_weight * value_loss
         divergence, clipped = (ratio - 1 - log_ratio).mean(), ((ratio - 1).abs() > self.clip).float().mean()
         return loss, torch.stack([loss, policy_loss, value_loss, entropy_loss, divergence, clipped]).detach()
-
-
-def estimate_advantages(rollout: Batch, next_values: Tensor, gae_lambda: float, n_envs: int) -> Tensor:
-    """Generalised advantage estimation, with each transition's own discount."""
-    errors = rollout.rewards + rollout.discounts * next_values - rollout.values
-    carried = gae_lambda * rollout.discounts * ~rollout.ends
-    advantages: np.ndarray = errors.view(-1, n_envs).cpu().numpy()
-    for time, share in reversed(list(enumerate(carried.view(-1, n_envs)[:-1].cpu().numpy()))):
-        advantages[time] += share * advantages[time + 1]
-    return torch.from_numpy(advantages).view(-1).to(errors.device)

@@ -9,8 +9,7 @@ from stable_baselines3.common.distributions import CategoricalDistribution, Dist
 from stable_baselines3.common.policies import ActorCriticPolicy
 from torch import Tensor
 
-from clrl.agents.kernels import categorical
-from clrl.agents.networks import Network
+from clrl.agents.networks import Choice, Network
 from clrl.envs.spaces import TaskSpaces, seen_part
 
 
@@ -28,11 +27,8 @@ class Policy(ActorCriticPolicy):
     def _typed(self, obs: Any) -> Tensor:
         return obs.to(torch.uint8 if self.spaces.observation == "view" else torch.float32)
 
-    def _logits(self, obs: Tensor) -> Tensor:
-        return self.network.logits(obs)[:, : self.spaces.n_actions]
-
     def get_distribution(self, obs: Any) -> Distribution:
-        logits = self._logits(self._typed(obs))
+        logits = self.network.action_logits(self._typed(obs), self.spaces.n_actions)
         return CategoricalDistribution(self.spaces.n_actions).proba_distribution(logits)
 
     def predict_values(self, obs: Any) -> Tensor:
@@ -47,12 +43,25 @@ class Policy(ActorCriticPolicy):
         distribution = self.get_distribution(obs)
         return self.predict_values(obs), distribution.log_prob(actions), distribution.entropy()
 
+    @torch.no_grad()
     def predict(
         self, observation: Any, state: Any = None, episode_start: np.ndarray | None = None, deterministic: bool = False
     ) -> tuple[np.ndarray, Any]:
-        return super().predict(seen_part(observation), state, episode_start, deterministic)
+        """`state` is None unless the policy is in the middle of something, as one with skills can be."""
+        if isinstance(observation, tuple):
+            raise ValueError("`predict` takes the observation alone: `observation, info = env.reset()`")
+        observations, is_batch = self.obs_to_tensor(seen_part(observation))
+        count = len(observations)
+        uniforms = np.full(count, -1.0) if deterministic else torch.rand(count, dtype=torch.float64).numpy()
+        running = None if state is None else state[0].copy()
+        if running is not None and episode_start is not None:
+            running[np.asarray(episode_start, bool).reshape(count)] = 0
+        choice = self.network.act(self._typed(observations), np.full(count, self.spaces.n_actions), uniforms, running)
+        return choice.actions if is_batch else choice.actions.squeeze(0), None if choice.state is None else (
+            choice.state,
+        )
 
-    def choose(self, observations: np.ndarray, uniforms: np.ndarray | None) -> np.ndarray:
-        """`predict` for a batch, with no checks. It samples by `uniforms`, or takes the likeliest without."""
-        logits = self._logits(torch.from_numpy(observations).to(self._device)).cpu().contiguous().numpy()
-        return logits.argmax(1) if uniforms is None else categorical.sample(logits, uniforms)[0]
+    def choose(self, observations: np.ndarray, uniforms: np.ndarray, state: np.ndarray | None) -> Choice:
+        """`Network.act` on a batch, with no checks."""
+        limits = np.full(len(observations), self.spaces.n_actions)
+        return self.network.act(torch.from_numpy(observations).to(self._device), limits, uniforms, state)

@@ -10,8 +10,9 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.utils import ConstantSchedule, LinearSchedule
 
 from clrl.agents.backends import update
-from clrl.agents.backends.objective import TERMS, Objective, estimate_advantages
+from clrl.agents.backends.objective import TERMS, Objective
 from clrl.agents.backends.policy import Policy
+from clrl.agents.backends.rollout import prepare_rollout
 from clrl.agents.batch import Batch
 from clrl.agents.learner import Learner
 from clrl.agents.method import Method
@@ -95,22 +96,7 @@ class PPO(stable_baselines3.PPO):
         transitions = self.learner.collect(n_steps, on_step=on_step)
         for method in self.methods:
             method.observe(transitions)
-        self.rollout = self.prepare(transitions)
-
-    @torch.no_grad()
-    def prepare(self, transitions: Batch) -> Batch:
-        """The transitions with their values, advantages and returns."""
-        rollout, count = Batch(**vars(transitions)), len(transitions)
-        # The next row's value serves, except where an episode or the rollout stops.
-        stops = transitions.ends.clone()
-        stops[-self.n_envs :] = True
-        values = self.learner.network.values(torch.cat([rollout.observations, rollout.next_observations[stops]]))
-        rollout.values = values[:count]
-        next_values = rollout.values.roll(-self.n_envs).masked_scatter_(stops, values[count:])
-        rollout.advantages = estimate_advantages(rollout, next_values, self.gae_lambda, self.n_envs)
-        rollout.returns = rollout.advantages + rollout.values
-        del rollout.next_observations, rollout.discounts, rollout.ends, rollout.rewards
-        return rollout
+        self.rollout = prepare_rollout(transitions, self.learner.network, self.n_envs, self.gae_lambda)
 
     def train(self) -> None:
         learner, progress = self.learner, self._current_progress_remaining

@@ -40,15 +40,17 @@ def _softmax(logits: np.ndarray, row: int, chances: np.ndarray) -> float:
 
 
 @njit(cache=True, fastmath=FAST_MATH, error_model="numpy")
-def sample(logits: np.ndarray, uniforms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """An action for each row, and its log-probability."""
+def sample(logits: np.ndarray, limits: np.ndarray, uniforms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """An action under each row's limit, and its log-probability. A negative uniform takes the likeliest."""
     actions, log_probs = np.zeros(len(logits), np.int64), np.empty(len(logits), np.float32)
-    chances = np.empty(logits.shape[1], np.float32)
+    room = np.empty(logits.shape[1], np.float32)
     for row in range(len(logits)):
+        chances = room[: limits[row]]
         shift, left = _softmax(logits, row, chances), uniforms[row]
+        if left < 0:
+            actions[row] = chances.argmax()
         for action in range(len(chances)):
-            # Rounding can leave a remainder, which must not go to a masked action.
-            actions[row] = action if (left >= 0) & (chances[action] > 0) else actions[row]
+            actions[row] = action if left >= 0 else actions[row]
             left -= chances[action]
         log_probs[row] = logits[row, actions[row]] - shift
     return actions, log_probs
@@ -68,7 +70,7 @@ def ppo_loss(
     """The terms of `backends.objective.TERMS`, and the gradients of their total by logits and by values."""
     clip, value_clip, entropy_weight, value_weight, floor = settings
     count = len(logits)
-    centre, spread = np.float32(0), 1.0
+    centre, spread = 0.0, 1.0
     if floor > 0 and count > 1:
         centre = float(advantages.mean())
         spread = math.sqrt(((advantages - centre) ** 2).sum() / (count - 1)) + floor
@@ -94,7 +96,7 @@ def ppo_loss(
 
         policy_loss -= min(gain, bounded_gain)
         value_loss += error * error
-        entropy_loss -= entropy
+        entropy_loss -= float(entropy)
         divergence += ratio - 1 - log_ratio
         clipped += abs(ratio - 1) > clip
     total = policy_loss + entropy_weight * entropy_loss + value_weight * value_loss

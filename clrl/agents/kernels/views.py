@@ -1,7 +1,7 @@
 """Products with a batch of one-hot MiniGrid views, without ever making the one-hot matrix.
 
 The product is a sum of weight rows, and three things make that sum short. A view that repeats is done
-once. A *sight*, one cell showing one thing, has its three rows added once for the whole batch. And most
+once. A *sight*, one cell showing one thing, has its rows added once for the whole batch. And most
 cells are unseen, so each view starts from the sum for nothing seen and adds only what differs.
 """
 
@@ -13,32 +13,43 @@ from clrl.envs.spaces import VIEW_CHANNELS
 
 OBJECTS, COLOURS, STATES = VIEW_CHANNELS
 CELL_INPUTS = OBJECTS + COLOURS + STATES
+_CHANNEL_STARTS = (0, OBJECTS, OBJECTS + COLOURS)
 _CODES = 256
 _U = np.uint64
 _HASH_FACTORS = np.random.default_rng(0).integers(2**32, size=1024, dtype=np.uint32)
 
 
 class SparseViews:
-    """Stands for the one-hot matrix of the distinct views. View k of the batch is its row `rows[k]`."""
+    """Stands for the one-hot matrix of the distinct views.
 
-    def __init__(self, views: np.ndarray) -> None:
+    View k of the batch is row `rows[k]` of that matrix, and row k first appears as view `firsts[k]`.
+    Without `blanks`, a channel's value 0 sets no input.
+    """
+
+    def __init__(self, views: np.ndarray, blanks: bool) -> None:
         flat = np.ascontiguousarray(views.reshape(len(views), -1))
-        self.n_inputs = flat.shape[1] // 3 * CELL_INPUTS
-        self.rows, firsts = _find_distinct(flat, _HASH_FACTORS)
-        self._starts, self._members, self._sights = _list_sights(flat, firsts)
+        self.n_inputs, self._blanks = flat.shape[1] // 3 * CELL_INPUTS, blanks
+        self.rows, self.firsts = _find_distinct(flat, _HASH_FACTORS)
+        self._starts, self._members, self._sights = _list_sights(flat, self.firsts)
         self._by_sight: tuple[np.ndarray, np.ndarray] | None = None
+
+    def distinct(self) -> "SparseViews":
+        """The batch with each view once."""
+        once = object.__new__(SparseViews)
+        once.__dict__ = vars(self) | {"rows": np.arange(len(self.firsts))}
+        return once
 
     def times(self, weight: np.ndarray, bias: np.ndarray) -> np.ndarray:
         """`one_hot @ weight + bias`."""
         if len(weight) != self.n_inputs:
             raise ValueError(f"the views have {self.n_inputs} inputs and the layer takes {len(weight)}")
-        return _product(self._starts, self._members, self._sights, weight, bias)
+        return _product(self._starts, self._members, self._sights, self._blanks, weight, bias)
 
     def transposed_times(self, gradient: np.ndarray, column_sums: np.ndarray) -> np.ndarray:
         """`one_hot.T @ gradient`, given `gradient.sum(0)`."""
         if self._by_sight is None:
             self._by_sight = _transpose(self._starts, self._members, len(self._sights))
-        return _transposed_product(*self._by_sight, self._sights, gradient, column_sums, self.n_inputs)
+        return _transposed_product(*self._by_sight, self._sights, self._blanks, gradient, column_sums, self.n_inputs)
 
 
 @njit(cache=True)
@@ -148,22 +159,20 @@ def _sum_rows(starts: np.ndarray, members: np.ndarray, table: np.ndarray, base: 
 
 @njit(cache=True, fastmath=FAST_MATH)
 def _product(
-    starts: np.ndarray, members: np.ndarray, sights: np.ndarray, weight: np.ndarray, bias: np.ndarray
+    starts: np.ndarray, members: np.ndarray, sights: np.ndarray, blanks: bool, weight: np.ndarray, bias: np.ndarray
 ) -> np.ndarray:
-    width = len(bias)
-    unseen, nothing_seen = np.empty((len(weight) // CELL_INPUTS, width), np.float32), bias.copy()
-    for place in range(len(unseen)):
-        first = _U(place * CELL_INPUTS)
+    width, nothing_seen = len(bias), bias.copy()
+    for first in range(0, len(weight) * blanks, CELL_INPUTS):
+        a, b, c = _U(first), _U(first + OBJECTS), _U(first + OBJECTS + COLOURS)
         for j in range(width):
-            unseen[place, j] = (
-                weight[first, j] + weight[first + _U(OBJECTS), j] + weight[first + _U(OBJECTS + COLOURS), j]
-            )
-            nothing_seen[j] += unseen[place, j]
-    differences = np.empty((len(sights), width), np.float32)
+            nothing_seen[j] += weight[a, j] + weight[b, j] + weight[c, j]
+    differences, shown = np.zeros((len(sights), width), np.float32), np.float32(blanks)
     for sight in range(len(sights)):
-        cell, a, b, c = (_U(sights[sight, 0] // CELL_INPUTS), sights[sight, 1], sights[sight, 2], sights[sight, 3])
-        for j in range(width):
-            differences[sight, j] = weight[a, j] + weight[b, j] + weight[c, j] - unseen[cell, j]
+        for channel in range(3):
+            row, blank = sights[sight, 1 + channel], _U(sights[sight, 0] + _CHANNEL_STARTS[channel])
+            if row != blank:
+                for j in range(width):
+                    differences[sight, j] += weight[row, j] - shown * weight[blank, j]
     return _sum_rows(starts, members, differences, nothing_seen)
 
 
@@ -172,24 +181,24 @@ def _transposed_product(
     starts: np.ndarray,
     members: np.ndarray,
     sights: np.ndarray,
+    blanks: bool,
     gradient: np.ndarray,
     column_sums: np.ndarray,
     n_inputs: int,
 ) -> np.ndarray:
     width = len(column_sums)
     by_sight = _sum_rows(starts, members, gradient, np.zeros(width, np.float32))
-    product, seen = (np.zeros((n_inputs, width), np.float32), np.zeros((n_inputs // CELL_INPUTS, width), np.float32))
+    product, shown = np.zeros((n_inputs, width), np.float32), np.float32(blanks)
+    for first in range(0, n_inputs * blanks, CELL_INPUTS):
+        for offset in _CHANNEL_STARTS:
+            for j in range(width):
+                product[_U(first + offset), j] = column_sums[j]
     for sight in range(len(sights)):
-        cell = _U(sights[sight, 0] // CELL_INPUTS)
-        for j in range(width):
-            seen[cell, j] += by_sight[sight, j]
-        for channel in range(1, 4):
-            row = sights[sight, channel]
-            for j in range(width):
-                product[row, j] += by_sight[sight, j]
-    for place in range(len(seen)):
-        for offset in (0, OBJECTS, OBJECTS + COLOURS):
-            row = _U(place * CELL_INPUTS + offset)
-            for j in range(width):
-                product[row, j] += column_sums[j] - seen[place, j]
+        for channel in range(3):
+            row, blank = sights[sight, 1 + channel], _U(sights[sight, 0] + _CHANNEL_STARTS[channel])
+            if row != blank:
+                for j in range(width):
+                    product[row, j] += by_sight[sight, j]
+                for j in range(width):
+                    product[blank, j] -= shown * by_sight[sight, j]
     return product
