@@ -1,5 +1,6 @@
 """The errors that users see without a traceback."""
 
+import math
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -10,6 +11,12 @@ class InputError(ValueError):
 
 class TrainingError(RuntimeError):
     """Training cannot go on. The last good checkpoint is kept."""
+
+
+def finite(value: float, what: str) -> float:
+    if not math.isfinite(value):
+        raise TrainingError(f"{what} became {value}")
+    return value
 
 
 def unknown(kind: str, given: object, valid: Iterable[str]) -> InputError:

@@ -7,10 +7,10 @@ import torch
 
 import clrl
 from clrl.agents import Agent, AgentConfig
-from clrl.envs.making import inspect_task
 from clrl.envs.sequence import Sequence
 from clrl.envs.vec import training_envs
 from clrl.experiment import checkpoint
+from clrl.experiment.stored import find_facts
 
 ROOT = Path(__file__).parent.parent
 EMPTY, DOOR_KEY, LAVA = "MiniGrid-Empty-Random-5x5-v0", "MiniGrid-DoorKey-5x5-v0", "MiniGrid-LavaGapS5-v0"
@@ -28,7 +28,7 @@ def quick(sequence=(EMPTY, DOOR_KEY), agent="finetune", out="run", steps=640, ov
 def started(tasks=(EMPTY,), steps=2048, device="cpu", **settings):
     """An agent at the start of its first stretch, and the sequence."""
     sequence = Sequence(tasks=list(tasks), steps=steps)
-    spaces = {task.label: inspect_task(task) for task in sequence.distinct}
+    spaces = {task.label: find_facts(task) for task in sequence.distinct}
     agent = Agent(AgentConfig(**settings), spaces, 0, torch.device(device))
     start(agent, sequence, 0)
     return agent, sequence
@@ -41,11 +41,10 @@ def start(agent, sequence, index):
     agent.start(stretch, envs)
 
 
-def finish(agent, sequence, index):
-    stretch = agent.schedule(sequence.stretches())[index]
-    while agent.steps_in_stretch < stretch.steps:
-        agent.learn_rollout(stretch)
-    agent.end(stretch)
+def finish(agent):
+    while agent.learner.steps_left > 0:
+        agent.learn_rollout()
+    agent.end()
 
 
 def final_state(run):

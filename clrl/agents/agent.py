@@ -12,7 +12,7 @@ from clrl.agents.registry import build_methods
 from clrl.agents.settings import AgentConfig
 from clrl.agents.state import attributes, export_state, modules_in, restore_state
 from clrl.envs.sequence import Stretch
-from clrl.envs.spaces import TaskSpaces
+from clrl.envs.spaces import TaskFacts, TaskSpaces
 from clrl.envs.vec import Envs
 from clrl.errors import InputError, unknown
 
@@ -20,7 +20,7 @@ from clrl.errors import InputError, unknown
 class Agent:
     """`model` is the SB3 algorithm, and `tasks` are the names of the tasks that the agent was made for."""
 
-    def __init__(self, config: AgentConfig, tasks: dict[str, TaskSpaces], seed: int, device: torch.device) -> None:
+    def __init__(self, config: AgentConfig, tasks: dict[str, TaskFacts], seed: int, device: torch.device) -> None:
         self.tasks = list(tasks)
         self.methods = build_methods(config.methods)
         self.learner = Learner(config, tasks, seed, device)
@@ -29,7 +29,6 @@ class Agent:
             method.learner = self.learner
             method.setup()
         self._task: int | None = None
-        self._stretch_start = 0
 
     def schedule(self, stretches: list[Stretch]) -> list[Stretch]:
         for method in self.methods:
@@ -42,7 +41,8 @@ class Agent:
         return stretches
 
     def start(self, stretch: Stretch, envs: Envs) -> None:
-        self._task, self._stretch_start = stretch.task, self.learner.steps
+        self._task = stretch.task
+        self.learner.stretch_start, self.learner.stretch_steps = self.learner.steps, stretch.steps
         self.model.attach(envs)
         if stretch.task is not None:
             for method in self.methods:
@@ -50,17 +50,15 @@ class Agent:
         self.learner.use(self.network(stretch.task))
         self.model.begin_stretch()
 
-    @property
-    def steps_in_stretch(self) -> int:
-        return self.learner.steps - self._stretch_start
+    def learn_rollout(self) -> None:
+        self.model.learn_rollout()
 
-    def learn_rollout(self, stretch: Stretch) -> None:
-        self.model.learn_rollout(self._stretch_start, stretch.steps)
-
-    def end(self, stretch: Stretch) -> None:
-        if stretch.task is not None:
+    def end(self) -> None:
+        if self._task is not None:
             for method in self.methods:
-                method.end_task(stretch.task)
+                method.end_task(self._task)
+        # A method may have frozen or replaced the network.
+        self.learner.use(self.network(self._task))
 
     def network(self, task: int | None) -> Network:
         chosen = [method.network(task) for method in self.methods] if task is not None else []
@@ -100,14 +98,13 @@ class Agent:
     def state_dict(self) -> dict[str, Any]:
         return {
             "task": self._task,
-            "stretch_start": self._stretch_start,
             "learner": self.learner.state_dict(),
             "backend": self.model.state_dict(),
             "methods": [export_state(method) for method in self.methods],
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._task, self._stretch_start = state["task"], state["stretch_start"]
+        self._task = state["task"]
         for method, method_state in zip(self.methods, state["methods"], strict=True):
             restore_state(method, method_state)
         self.learner.use(self.network(self._task))

@@ -14,7 +14,7 @@ from clrl.agents.kernels import categorical
 from clrl.agents.networks import Mlp, Network, masked, n_inputs
 from clrl.agents.optimiser import Adam
 from clrl.agents.settings import AgentConfig
-from clrl.envs.spaces import TaskSpaces, shared_spaces
+from clrl.envs.spaces import TaskFacts, shared_spaces
 from clrl.envs.vec import Envs, Step
 from clrl.generators import Stream, generator
 
@@ -27,15 +27,17 @@ class Learner:
 
     envs: Envs
 
-    def __init__(self, config: AgentConfig, tasks: dict[str, TaskSpaces], seed: int, device: torch.device) -> None:
+    def __init__(self, config: AgentConfig, tasks: dict[str, TaskFacts], seed: int, device: torch.device) -> None:
         self.config, self.seed, self.device = config, seed, device
-        self.task_names, self.task_spaces = list(tasks), list(tasks.values())
-        self.spaces = shared_spaces(tasks)
+        self.task_names, self.task_spaces = list(tasks), [facts.spaces for facts in tasks.values()]
+        self.score_ranges = [facts.score_range for facts in tasks.values()]
+        self.spaces = shared_spaces(dict(zip(tasks, self.task_spaces, strict=True)))
         self.rng = generator(seed, Stream.METHODS)
-        self.steps = 0
+        self.steps = self.stretch_start = self.stretch_steps = 0
         self._action_rng = generator(seed, Stream.ACTIONS)
         self._padded = any(task.n_actions < self.spaces.n_actions for task in self.task_spaces)
         self._logged: dict[str, list[float | Tensor]] = defaultdict(list)
+        self.shown: dict[str, np.ndarray] = {}
         self.use(self.new_network())
 
     def torch_generator(self, *key: int) -> torch.Generator:
@@ -65,6 +67,16 @@ class Learner:
     def gradient(self) -> Tensor:
         """Their gradient, in the same order."""
         return self.optimiser.gradient
+
+    @property
+    def steps_left(self) -> int:
+        """Of this stretch."""
+        return self.stretch_start + self.stretch_steps - self.steps
+
+    @property
+    def progress(self) -> float:
+        """The share of this stretch that is done."""
+        return min(1 - self.steps_left / self.stretch_steps, 1)
 
     def mask(self, logits: Tensor, n_actions: Tensor) -> Tensor:
         return masked(logits, n_actions + logits.shape[1] - self.spaces.n_actions) if self._padded else logits
@@ -123,6 +135,11 @@ class Learner:
         """Show a number in TensorBoard. Those given between two points of a curve are averaged."""
         self._logged[tag].append(value.detach() if isinstance(value, Tensor) else value)
 
+    def show(self, tag: str, views: Tensor) -> None:
+        """Draw MiniGrid views in TensorBoard, as a table: `views` has rows, columns, and then a view."""
+        if self.spaces.observation == "view":
+            self.shown[tag] = views.cpu().numpy()
+
     def take_logged(self) -> dict[str, float]:
         logged, self._logged = self._logged, defaultdict(list)
         return {tag: sum(map(float, values)) / len(values) for tag, values in logged.items()}
@@ -131,7 +148,7 @@ class Learner:
         return {
             "network": self.network.state_dict(),
             "optimiser": self.optimiser.state_dict(),
-            "steps": self.steps,
+            "steps": [self.steps, self.stretch_start, self.stretch_steps],
             "method_rng": self.rng.bit_generator.state,
             "action_rng": self._action_rng.bit_generator.state,
         }
@@ -139,6 +156,6 @@ class Learner:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.network.load_state_dict(state["network"])
         self.optimiser.load_state_dict(state["optimiser"])
-        self.steps = state["steps"]
+        self.steps, self.stretch_start, self.stretch_steps = state["steps"]
         self.rng.bit_generator.state = state["method_rng"]
         self._action_rng.bit_generator.state = state["action_rng"]

@@ -41,6 +41,30 @@ class Reservoir:
         self._kept, self._seen = None if state["kept"] is None else Batch(**state["kept"]), state["seen"]
 
 
+class Recent:
+    """The last `capacity` rows added."""
+
+    def __init__(self, capacity: int) -> None:
+        self._capacity = capacity
+        self._batches: list[Batch] = []
+
+    def add(self, batch: Batch) -> None:
+        self._batches.append(batch)
+        while sum(map(len, self._batches[1:])) >= self._capacity:
+            del self._batches[0]
+
+    def take(self) -> Batch:
+        """Hand over the rows and start again."""
+        batches, self._batches = self._batches, []
+        return Batch.join(batches)[-self._capacity :]
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"batches": [vars(batch) for batch in self._batches]}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._batches = [Batch(**columns) for columns in state["batches"]]
+
+
 class TaskMemory:
     """At most `capacity` rows, shared evenly among the tasks stored."""
 
@@ -60,9 +84,6 @@ class TaskMemory:
         if self.rows is not None:
             others = np.flatnonzero(self.rows.tasks.cpu().numpy() != task)
             self.rows = self.rows[others] if len(others) else None
-
-    def sample(self, size: int, rng: np.random.Generator) -> Batch | None:
-        return None if self.rows is None else self.rows.sample(size, rng)
 
     @property
     def nbytes(self) -> int:

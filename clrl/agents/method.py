@@ -11,7 +11,7 @@ from clrl.agents.learner import Learner
 from clrl.agents.networks import Network
 from clrl.envs.sequence import Stretch
 
-Role = Literal["aid", "protection", "networks", "schedule"]
+Role = Literal["aid", "weights", "protection", "networks", "schedule"]
 
 
 @dataclass_transform(kw_only_default=True, eq_default=False)

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from clrl.agents import kernels
 from clrl.agents.batch import Batch, Outputs
 from clrl.agents.kernels.categorical import sample
-from clrl.agents.kernels.mlp import mlp
+from clrl.agents.kernels.mlp import mlp, tanh
 from clrl.agents.kernels.views import CELL_INPUTS, COLOURS, OBJECTS, SparseViews
 from clrl.envs.spaces import TaskSpaces
 
@@ -35,7 +35,9 @@ class Affine(nn.Module):
         else:
             nn.init.orthogonal_(self.weight, gain, rng)
 
-    def forward(self, inputs: Tensor) -> Tensor:
+    def forward(self, inputs: Inputs) -> Tensor:
+        if isinstance(inputs, SparseViews):
+            return mlp(inputs, False, (self.weight, self.bias))
         return torch.addmm(self.bias, inputs, self.weight)
 
 
@@ -53,7 +55,7 @@ class Mlp(nn.Module):
         if isinstance(inputs, SparseViews):
             return mlp(inputs, self.tanh, [part for layer in self.stack for part in (layer.weight, layer.bias)])
         for layer in self.stack[:-1]:
-            inputs = layer(inputs).tanh() if self.tanh else layer(inputs).relu()
+            inputs = tanh(layer(inputs)) if self.tanh else layer(inputs).relu()
         return self.stack[-1](inputs)
 
     def output_layers(self) -> list[Affine]:

@@ -21,7 +21,7 @@ class Adam:
 
     def __init__(self, parameters: Iterable[nn.Parameter]) -> None:
         trained = [parameter for parameter in parameters if parameter.requires_grad]
-        self.weights = torch.cat([parameter.detach().flatten() for parameter in trained])
+        self.weights = torch.cat([parameter.detach().flatten() for parameter in trained] or [torch.zeros(0)])
         self.gradient, self._mean, self._square = (torch.zeros_like(self.weights) for _ in range(3))
         self._steps = 0
         sizes = [parameter.numel() for parameter in trained]

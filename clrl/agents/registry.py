@@ -17,6 +17,8 @@ from clrl.settings import Settings, blaming
 _CONFLICTS = {
     ("networks", "networks"): "each decides which network a task gets",
     ("networks", "protection"): "the first keeps earlier tasks in networks that no later task trains",
+    ("networks", "weights"): "the first decides which weights a task starts from",
+    ("schedule", "weights"): "the first trains all tasks at once, so no task follows another",
     ("schedule", "networks"): "the first trains all tasks at once, in one network",
     ("schedule", "protection"): "the first trains all tasks at once, so none is left behind to protect",
     ("schedule", "schedule"): "each decides when a task trains",

@@ -79,8 +79,8 @@ def _restore(stored: Any, current: Any, learner: Learner) -> Any:
 
 
 def modules_in(value: Any) -> Iterator[nn.Module]:
-    if isinstance(value, nn.Module):
-        yield value
+    if hasattr(value, "modules"):
+        yield from value.modules()
     elif isinstance(value, dict | list | tuple):
         for item in value.values() if isinstance(value, dict) else value:
             yield from modules_in(item)

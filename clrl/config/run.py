@@ -7,17 +7,10 @@ from typing import Any
 
 from clrl.agents.settings import AgentConfig
 from clrl.envs.sequence import Sequence
-from clrl.envs.spaces import TaskSpaces
+from clrl.envs.spaces import TaskFacts
 from clrl.settings import Settings, Whole
 
 FORMAT = 1
-
-
-class TaskFacts(Settings):
-    """What was found by making the task, so that a run loads without its environments."""
-
-    spaces: TaskSpaces
-    score_range: tuple[float, float] | None
 
 
 class RunConfig(Settings):
@@ -31,8 +24,9 @@ class RunConfig(Settings):
     launches: list[dict[str, Any]]
 
     @property
-    def spaces(self) -> dict[str, TaskSpaces]:
-        return {name: self.tasks[name].spaces for name in self.sequence.names}
+    def facts(self) -> dict[str, TaskFacts]:
+        """In the order of the columns."""
+        return {name: self.tasks[name] for name in self.sequence.names}
 
     def differences_from(self, stored: "RunConfig") -> list[str]:
         """Why this is neither the `stored` run nor that run with more tasks at its end."""
@@ -48,7 +42,7 @@ class RunConfig(Settings):
 def _settings(config: RunConfig) -> dict[str, Any]:
     return {
         "seed": config.seed,
-        "n_actions": max(spaces.n_actions for spaces in config.spaces.values()),
+        "n_actions": max(facts.spaces.n_actions for facts in config.facts.values()),
         **config.agent.model_dump(mode="json", exclude={"name", "description"}),
         "methods": {name: options for method in config.agent.methods for name, options in method.items()},
         "method order": [name for method in config.agent.methods for name in method],

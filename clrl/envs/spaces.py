@@ -33,6 +33,13 @@ class TaskSpaces(Settings):
         return f"a {'x'.join(map(str, self.shape))} {self.observation}"
 
 
+class TaskFacts(Settings):
+    """What was found by making the task, so that a run loads without its environments."""
+
+    spaces: TaskSpaces
+    score_range: tuple[float, float] | None = None
+
+
 def read_spaces(observation_space: spaces.Space, action_space: spaces.Space) -> TaskSpaces:
     if not isinstance(action_space, spaces.Discrete) or action_space.start != 0:
         raise InputError(f"its actions are {action_space}. Only Discrete actions from 0 are supported")

@@ -8,6 +8,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+import numpy as np
 from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
@@ -15,6 +16,7 @@ from torch.utils.tensorboard.summary import hparams
 
 from clrl import metrics
 from clrl.config.run import RunConfig
+from clrl.experiment import figures
 from clrl.experiment.folder import slug
 from clrl.experiment.history import History, Record
 
@@ -49,6 +51,8 @@ class Board:
             values = {"score": score, "return": fmean(record["returns"]), "success": record["success"]}
             self._scalars("", step, when, {f"{key}/{self._names[task]}": value for key, value in values.items()})
             self._scalars(f"{task + 1:02}-{slug(self._names[task])}", step, when, {_ALL_TASKS: score})
+        elif record["kind"] == "views":
+            self._picture(record["tag"], step, when, figures.draw_views(np.array(record["views"], np.uint8)))
         elif record["row"] > 0:
             for offset, height in ((-1, 0), (0, 1), (1, 0)):
                 self._scalars("boundaries", step + offset, when, {_ALL_TASKS: height})
@@ -59,14 +63,14 @@ class Board:
             self._scalars("", step, when, values)
 
     def draw(self) -> None:
-        # Matplotlib is slow to import, and the first picture is not needed until training is under way.
-        from clrl.experiment.figures import draw_all
-
         life = self._history.life()
-        for tag, png in draw_all(life, self._names).items():
-            width, height = struct.unpack(">II", png[16:24])
-            image = Summary.Image(width=width, height=height, colorspace=4, encoded_image_string=png)
-            self._write("", life.boundaries[-1], time.time(), Summary(value=[Summary.Value(tag=tag, image=image)]))
+        for tag, png in figures.draw_life(life, self._names).items():
+            self._picture(tag, life.boundaries[-1], time.time(), png)
+
+    def _picture(self, tag: str, step: int, when: float, png: bytes) -> None:
+        width, height = struct.unpack(">II", png[16:24])
+        image = Summary.Image(width=width, height=height, colorspace=4, encoded_image_string=png)
+        self._write("", step, when, Summary(value=[Summary.Value(tag=tag, image=image)]))
 
     def _scalars(self, run: str, step: int, when: float, values: dict[str, Any]) -> None:
         defined = {tag: value for tag, value in values.items() if value is not None and not math.isnan(value)}

@@ -6,6 +6,8 @@ from itertools import pairwise
 import matplotlib as mpl
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.image import imsave
+from minigrid.core.grid import Grid
 
 from clrl.metrics import Life, effects
 
@@ -13,7 +15,7 @@ from clrl.metrics import Life, effects
 _LEGIBLE = 24
 
 
-def draw_all(life: Life, names: list[str]) -> dict[str, bytes]:
+def draw_life(life: Life, names: list[str]) -> dict[str, bytes]:
     """PNG files by tag."""
     labels = [_label(name) for name in names]
     rows = ["all tasks" if task is None else labels[task] for task in life.trained]
@@ -23,6 +25,19 @@ def draw_all(life: Life, names: list[str]) -> dict[str, bytes]:
             "pictures/score_matrix": _png(_heat_map(life.scores, ["untrained", *rows], labels, "Score", "viridis", 0)),
             "pictures/effects": _png(_heat_map(effects(life.scores), rows, labels, "Change in score", "RdBu", -1)),
         }
+
+
+def draw_views(table: np.ndarray) -> bytes:
+    """A PNG file of rows and columns of MiniGrid views, with what is seen lit."""
+
+    def tile(view: np.ndarray) -> np.ndarray:
+        grid, seen = Grid.decode(view)
+        picture = grid.render(12, agent_pos=(grid.width // 2, grid.height - 1), agent_dir=3, highlight_mask=seen)
+        return np.pad(picture, ((3, 3), (3, 3), (0, 0)), constant_values=255)
+
+    file = io.BytesIO()
+    imsave(file, np.vstack([np.hstack([tile(view) for view in row]) for row in table]), format="png")
+    return file.getvalue()
 
 
 def _label(name: str) -> str:

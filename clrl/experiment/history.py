@@ -2,6 +2,7 @@
 
 A line of `history.jsonl` has a `kind`, the agent's `step` and the `time`. An `evaluation` has a task's episodes,
 and the `row` of the matrices if it was at a boundary. `training` has losses and speed. A `boundary` closes a row.
+`views` are grids that a method asked to have drawn.
 """
 
 import json

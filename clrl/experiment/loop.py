@@ -82,12 +82,14 @@ class Loop:
                 envs.reset()
                 agent.start(stretch, envs)
             self._logged_at = time.perf_counter(), agent.learner.steps
-            while agent.steps_in_stretch < stretch.steps:
-                before = agent.steps_in_stretch / stretch.steps
-                agent.learn_rollout(stretch)
-                if (after := agent.steps_in_stretch / stretch.steps) < 1:
-                    self._between_rollouts(index, before, after)
-            agent.end(stretch)
+            # At least one rollout, even if methods used up the steps, since `end_task` needs states.
+            while True:
+                before = agent.learner.progress
+                agent.learn_rollout()
+                if agent.learner.steps_left <= 0:
+                    break
+                self._between_rollouts(index, before, agent.learner.progress)
+            agent.end()
             self._log_training(index)
         self._close_row(index + 1, stretch.task)
 
@@ -135,6 +137,9 @@ class Loop:
         if episodes:
             values["train/episode_return"] = total_return / episodes
         self.board.show(self.history.add("training", learner.steps, values=values))
+        while learner.shown:
+            tag, views = learner.shown.popitem()
+            self.board.show(self.history.add("views", learner.steps, tag=tag, views=views.tolist()))
         self._display.training(self._describe(index), learner.steps)
 
     def _close_row(self, row: int, trained: int | None) -> None:

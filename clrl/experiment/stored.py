@@ -12,9 +12,10 @@ import torch
 from clrl.agents.agent import Agent
 from clrl.agents.settings import AgentConfig
 from clrl.config.resolve import SequenceLike, resolve_sequence
-from clrl.config.run import RunConfig, TaskFacts
+from clrl.config.run import RunConfig
 from clrl.envs.making import inspect_task
 from clrl.envs.sequence import Evaluation, Task
+from clrl.envs.spaces import TaskFacts
 from clrl.errors import InputError, unknown
 from clrl.evaluation import Evaluator, find_score_range, score
 from clrl.experiment import checkpoint
@@ -47,7 +48,7 @@ def find_facts(task: Task) -> TaskFacts:
 
 
 def agent_at(file: Path, settings: AgentConfig, config: RunConfig, device: torch.device) -> Agent:
-    agent, state = Agent(settings, config.spaces, config.seed, device), checkpoint.read(file, device)
+    agent, state = Agent(settings, config.facts, config.seed, device), checkpoint.read(file, device)
     try:
         agent.load_state_dict(state["agent"])
     except (KeyError, RuntimeError, ValueError) as error:

@@ -67,7 +67,7 @@ class _Trainer:
 
     def run(self, config: RunConfig, folder: RunFolder | None, reference: bool) -> Result:
         with seeded_globals(generator(config.seed, Stream.GLOBAL)):
-            agent = Agent(self.settings, config.spaces, config.seed, self.device)
+            agent = Agent(self.settings, config.facts, config.seed, self.device)
             agent.schedule(config.sequence.stretches())
             agent.state_dict()  # A method whose state cannot be kept is refused now.
             spelled_out = self.settings.model_copy(update={"methods": [spec_of(method) for method in agent.methods]})

@@ -57,10 +57,10 @@ def test_the_penalty_by_hand(method, penalty, gradient):
 @pytest.mark.parametrize("name", ["ewc", "online-ewc"])
 def test_the_anchor_stays_behind_when_the_weights_move(name):
     agent, sequence = started([EMPTY, LAVA], methods=[name])
-    finish(agent, sequence, 0)
+    finish(agent)
     assert agent.methods[0].penalty() == 0
     start(agent, sequence, 1)
-    agent.learn_rollout(sequence.stretches()[1])
+    agent.learn_rollout()
     assert agent.methods[0].penalty() > 0
 
 
@@ -76,11 +76,11 @@ def test_strength_0_is_finetuning(name):
 def test_clone_holds_the_policy_on_earlier_states():
     def drift(strength):
         agent, sequence = started([EMPTY, LAVA], steps=20_480, methods=[Clone(strength=strength)])
-        finish(agent, sequence, 0)
+        finish(agent)
         kept = agent.methods[0].kept.rows
         assert agent.learner.divergence(kept.targets, agent.learner.logits(kept)).abs() < 1e-6
         start(agent, sequence, 1)
-        finish(agent, sequence, 1)
+        finish(agent)
         return agent.learner.divergence(kept.targets, agent.learner.logits(kept))
 
     assert drift(1) < drift(0) / 5
@@ -89,7 +89,7 @@ def test_clone_holds_the_policy_on_earlier_states():
 def test_clone_does_not_rehearse_a_task_while_it_trains_again():
     agent, sequence = started([EMPTY, LAVA, EMPTY], methods=["clone"])
     for index in range(2):
-        finish(agent, sequence, index)
+        finish(agent)
         start(agent, sequence, index + 1)
     assert agent.methods[0].kept.rows.tasks.unique().tolist() == [1]
 
@@ -141,8 +141,8 @@ def test_clipping_comes_after_the_methods_part():
         def before_step(self):
             self.learner.gradient.add_(1000)
 
-    agent, sequence = started(methods=[Shove()])
-    finish(agent, sequence, 0)
+    agent, _ = started(methods=[Shove()])
+    finish(agent)
     assert agent.learner.optimiser.state_dict()["mean"].norm() <= 0.5
 
 

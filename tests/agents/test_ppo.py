@@ -127,16 +127,16 @@ def test_a_choice_that_lasts_many_steps_is_one_semi_markov_transition():
 
 
 def test_with_no_reward_there_is_no_advantage_to_blow_up():
-    agent, sequence = started([Task(id=DOOR_KEY, kwargs={"max_steps": 5})], steps=8192)
-    finish(agent, sequence, 0)
+    agent, _ = started([Task(id=DOOR_KEY, kwargs={"max_steps": 5})], steps=8192)
+    finish(agent)
     assert not agent.model.rollout.advantages.any()
 
 
 def test_the_advantage_floor_suits_any_scale_of_reward():
     def actor_after_an_update(prize, floor):
         task = Task(make=Corridor, kwargs={"prize": prize})
-        agent, sequence = started([task], advantage_floor=floor, hyperparameters={"max_grad_norm": 1e30})
-        finish(agent, sequence, 0)
+        agent, _ = started([task], advantage_floor=floor, hyperparameters={"max_grad_norm": 1e30})
+        finish(agent)
         return list(agent.learner.network.actor.parameters())
 
     torch.testing.assert_close(actor_after_an_update(1, 0.5), actor_after_an_update(1024, 0.5))
@@ -147,11 +147,11 @@ def test_schedules_and_the_optimiser_start_again_with_each_stretch():
     agent, sequence = started(
         [EMPTY, DOOR_KEY], steps=4096, hyperparameters={"learning_rate": {"start": 0.004, "end": 0}}
     )
-    finish(agent, sequence, 0)
+    finish(agent)
     start(agent, sequence, 1)
     agent.learner.take_logged()
     assert not agent.learner.optimiser.state_dict()["square"].any()
-    agent.learn_rollout(sequence.stretches()[1])
+    agent.learn_rollout()
     assert agent.learner.take_logged()["train/learning_rate"] == pytest.approx(0.002)
 
 

@@ -18,7 +18,7 @@ from clrl.agents.learner import Learner
 from clrl.agents.method import Method
 from clrl.agents.settings import Linear
 from clrl.envs.vec import Envs, Step
-from clrl.errors import TrainingError
+from clrl.errors import finite
 from clrl.generators import Stream, generator
 
 
@@ -68,12 +68,12 @@ class PPO(stable_baselines3.PPO):
         if self.learner.config.reset_values:
             self.learner.network.zero_values()
 
-    def learn_rollout(self, stretch_start: int, stretch_steps: int) -> None:
+    def learn_rollout(self) -> None:
         """One rollout and its update."""
         # The odd steps go first, so that a stretch never ends on an update from a handful of them.
-        left = math.ceil((stretch_start + stretch_steps - self.learner.steps) / self.n_envs)
+        left = math.ceil(self.learner.steps_left / self.n_envs)
         self._gather(max(left, 1) % self.n_steps or self.n_steps)
-        self._update_current_progress_remaining(min(self.learner.steps - stretch_start, stretch_steps), stretch_steps)
+        self._current_progress_remaining = 1 - self.learner.progress
         self.train()
 
     def collect_rollouts(self, env: Any, callback: BaseCallback, rollout_buffer: Any, n_rollout_steps: int) -> bool:
@@ -126,11 +126,8 @@ class PPO(stable_baselines3.PPO):
         }
         terms |= zip(TERMS, torch.stack(reports).mean(0).tolist(), strict=True)
         for tag, value in terms.items():
-            if not math.isfinite(value):
-                raise TrainingError(f"{tag} became {value}")
-            self.learner.log(tag, value)
-        if not math.isfinite(float(self.learner.weights.sum())):
-            raise TrainingError("the weights stopped being finite")
+            self.learner.log(tag, finite(value, tag))
+        finite(float(self.learner.weights.sum()), "the weights")
 
     def state_dict(self) -> dict[str, Any]:
         return {"minibatch_rng": self._minibatch_rng.bit_generator.state, "largest_return": self._largest_return}

@@ -8,6 +8,7 @@ import torch
 from numba import njit
 from torch import Tensor
 
+from clrl.agents import kernels
 from clrl.agents.kernels import FAST_MATH
 from clrl.agents.kernels.views import SparseViews
 
@@ -17,6 +18,25 @@ def mlp(views: SparseViews, tanh: bool, parameters: Sequence[Tensor]) -> Tensor:
     if torch.is_grad_enabled():
         return _Mlp.apply(views, tanh, *parameters)
     return _forward(views, tanh, [parameter.numpy() for parameter in parameters])[0]
+
+
+def tanh(inputs: Tensor) -> Tensor:
+    """NumPy's is ten times as fast as torch's on some processors."""
+    if not kernels.apply_to(inputs):
+        return inputs.tanh()
+    return _Tanh.apply(inputs) if inputs.requires_grad else torch.from_numpy(np.tanh(inputs.numpy()))
+
+
+class _Tanh(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, inputs: Tensor) -> Tensor:
+        outputs = torch.from_numpy(np.tanh(inputs.numpy()))
+        ctx.save_for_backward(outputs)
+        return outputs
+
+    @staticmethod
+    def backward(ctx: Any, *output_gradients: Tensor) -> Any:
+        return torch.ops.aten.tanh_backward(*output_gradients, *ctx.saved_tensors)
 
 
 def _forward(views: SparseViews, tanh: bool, arrays: list[np.ndarray]) -> tuple[Tensor, list[np.ndarray]]:

@@ -1,5 +1,11 @@
+from .best_start import BestStart as BestStart
+from .chain import Chain as Chain
 from .clone import Clone as Clone
 from .ewc import EWC as EWC
 from .ewc import OnlineEWC as OnlineEWC
 from .multitask import Multitask as Multitask
+from .novelty import Novelty as Novelty
+from .progressive import Progressive as Progressive
 from .scratch import Scratch as Scratch
+from .shrink_perturb import ShrinkPerturb as ShrinkPerturb
+from .skills import Skills as Skills

@@ -1,18 +1,12 @@
-import torch
-from torch import Tensor
-
-from clrl.agents.batch import Batch, Outputs
+from clrl.agents.batch import Batch
+from clrl.agents.distillation import Rehearsal, labelled
 from clrl.agents.memory import Reservoir, TaskMemory
-from clrl.agents.method import Method
-from clrl.settings import Count, NonNegative
+from clrl.settings import Count
 
 
-class Clone(Method):
+class Clone(Rehearsal):
     """Keep states of each task with the policy's outputs, and stay close to them (ClonEx, Wołczyk 2022)."""
 
-    role = "protection"
-    strength: NonNegative = 1.0
-    batch_size: Count = 256
     states_per_task: Count = 10_000
     memory: Count = 50_000
 
@@ -27,17 +21,11 @@ class Clone(Method):
     def observe(self, transitions: Batch) -> None:
         self.visited.add(transitions.states(), self.learner.rng)
 
-    @torch.no_grad()
     def end_task(self, task: int) -> None:
-        states = self.visited.take()
-        states.targets = self.learner.logits(states)
-        self.kept.store(states, self.learner.rng)
+        self.kept.store(labelled(self.learner, self.visited.take()), self.learner.rng)
 
-    def batch(self, minibatch: Batch) -> Batch | None:
-        return self.kept.sample(self.batch_size, self.learner.rng)
-
-    def loss(self, batch: Batch, outputs: Outputs) -> Tensor:
-        return self.strength * self.learner.divergence(batch.targets, outputs.logits)
+    def rehearsed(self) -> Batch | None:
+        return self.kept.rows
 
     def stored_bytes(self) -> int:
         return self.kept.nbytes

@@ -3,6 +3,7 @@ from torch import Tensor
 
 from clrl.agents.batch import Batch
 from clrl.agents.fisher import fisher_information
+from clrl.agents.memory import Recent
 from clrl.agents.method import Method
 from clrl.settings import Count, NonNegative, Share
 
@@ -19,20 +20,17 @@ class EWC(Method):
     fisher_states: Count = 4096
 
     def setup(self) -> None:
-        self.recent: Batch | None = None
+        self.recent = Recent(self.fisher_states)
         self.importance: Tensor | None = None
         self.anchor = torch.zeros_like(self.learner.weights)
         self.least_penalty = 0.0
 
     def observe(self, transitions: Batch) -> None:
-        states = transitions.states()
-        self.recent = (states if self.recent is None else Batch.join([self.recent, states]))[-self.fisher_states :]
+        self.recent.add(transitions.states())
         self.learner.log(f"loss/{self.name}", self.penalty())
 
     def end_task(self, task: int) -> None:
-        assert self.recent is not None
-        self.consolidate(fisher_information(self.learner.network, self.recent), self.learner.weights.clone())
-        self.recent = None
+        self.consolidate(fisher_information(self.learner.network, self.recent.take()), self.learner.weights.clone())
 
     def consolidate(self, fisher: Tensor, weights: Tensor) -> None:
         earlier = torch.zeros_like(fisher) if self.importance is None else self.importance

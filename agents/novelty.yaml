@@ -1,0 +1,2 @@
+description: Fine-tuning with a fading bonus for new observations.
+methods: [novelty]

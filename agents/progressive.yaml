@@ -1,0 +1,2 @@
+description: A new column for each task, which reads the earlier, frozen ones.
+methods: [progressive]

@@ -1,0 +1,2 @@
+description: Each task leaves a skill that later tasks' controllers can run.
+methods: [skills]

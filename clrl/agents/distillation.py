@@ -1,0 +1,55 @@
+"""Holding a policy to stored outputs: while it learns something else, or as the whole of a fit."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+
+from clrl.agents.batch import Batch, Outputs
+from clrl.agents.learner import Learner
+from clrl.agents.method import Method
+from clrl.agents.networks import Network
+from clrl.agents.optimiser import Adam
+from clrl.errors import finite
+from clrl.settings import Count, NonNegative
+
+
+class Rehearsal(Method):
+    """Adds to every update the divergence from the `targets` of some states. A subclass says which."""
+
+    role = "protection"
+    strength: NonNegative = 1.0
+    batch_size: Count = 256
+
+    def rehearsed(self) -> Batch | None:
+        raise NotImplementedError
+
+    def batch(self, minibatch: Batch) -> Batch | None:
+        states = self.rehearsed()
+        return None if states is None else states.sample(self.batch_size, self.learner.rng)
+
+    def loss(self, batch: Batch, outputs: Outputs) -> Tensor:
+        return self.strength * self.learner.divergence(batch.targets, outputs.logits)
+
+
+@torch.no_grad()
+def labelled(learner: Learner, states: Batch, teacher: Network | None = None) -> Batch:
+    """The states with the logits of `teacher`, or of the learner's network, as their `targets`."""
+    states = states.states()
+    states.targets = learner.logits(states, teacher)
+    return states
+
+
+def fit(module: nn.Module, loss: Callable[[], Tensor], steps: int, learning_rate: float) -> float:
+    """Minimise `loss` by Adam, at a rate that falls to 0. Returns its mean over the last tenth of the steps.
+
+    The module must not be the one that the learner is training, whose optimiser holds its storage.
+    """
+    optimiser, losses = Adam(module.parameters()), []
+    with torch.enable_grad():
+        for step in range(steps):
+            (value := loss()).backward()
+            optimiser.step(learning_rate * min(2 * (1 - step / steps), 1))
+            losses.append(value.detach())
+    module.zero_grad()
+    return finite(float(torch.stack(losses[-max(steps // 10, 1) :]).mean()), f"the fit of {type(module).__name__}")

@@ -1,0 +1,70 @@
+from typing import Literal, cast
+
+import numpy as np
+
+from clrl.agents.batch import Batch
+from clrl.agents.columns import Column, ColumnNetwork
+from clrl.agents.lineage import Lineage
+from clrl.agents.method import Method
+from clrl.agents.networks import Mlp, Network
+from clrl.agents.probing import probe
+from clrl.errors import InputError
+from clrl.settings import Count, Share
+
+
+class Progressive(Method):
+    """A new column for each task, with lateral adapters from all the earlier, frozen ones (Rusu 2016).
+
+    A column starts `fresh`, as a copy of the `last`, or as a copy of the one that does `best` on its task.
+    """
+
+    role = "networks"
+    start: Literal["fresh", "last", "best"] = "best"
+    adapter_width: Count = 32
+    probe_share: Share = 0.08
+
+    def setup(self) -> None:
+        towers = self.learner.config.hyperparameters.policy_kwargs.towers
+        if not (towers.pi and towers.vf):
+            raise InputError("progressive needs hidden layers in net_arch, for its laterals to read")
+        self.columns = Lineage(self._build)
+
+    def _build(self, task: int, earlier: list[Network]) -> Network:
+        plain, rng = self.learner.new_network(key=task), self.learner.torch_generator(task, 2)
+        actor, critic = (
+            Column(cast(Mlp, tower), len(earlier), self.adapter_width, rng) for tower in (plain.actor, plain.critic)
+        )
+        network = ColumnNetwork(actor, critic, plain.blanks, earlier).to(self.learner.device)
+        if earlier and self.start != "fresh":
+            _copy(earlier[-1], network)
+        return network
+
+    def network(self, task: int) -> Network:
+        return self.columns.network(task)
+
+    def start_task(self, task: int) -> None:
+        earlier, network = self.columns.sources[::-1], self.columns.start(task)
+        if self.start == "best" and task == len(earlier) > 1:
+            _copy(earlier[np.argmax(probe(self.learner, earlier, self.probe_share))], network)
+
+    def observe(self, transitions: Batch) -> None:
+        network = cast(ColumnNetwork, self.learner.network)
+        # Twenty looks a stretch are enough for a chart, and each costs a pass for every column.
+        if (
+            network.earlier
+            and (self.learner.steps_left // len(transitions))
+            % (self.learner.stretch_steps // len(transitions) // 20 + 1)
+            == 0
+        ):
+            for name, use in zip(
+                self.learner.task_names, network.lateral_use(transitions.observations[-256:]), strict=False
+            ):
+                self.learner.log(f"laterals/{name}", use)
+
+    def end_task(self, task: int) -> None:
+        self.columns.end(task)
+
+
+def _copy(source: Network, network: Network) -> None:
+    for column, old in (network.actor, source.actor), (network.critic, source.critic):
+        cast(Column, column).start_from(cast(Column, old))

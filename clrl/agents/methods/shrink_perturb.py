@@ -1,0 +1,25 @@
+import torch
+
+from clrl.agents.method import Method
+from clrl.settings import NonNegative, Share
+
+
+class ShrinkPerturb(Method):
+    """Restore plasticity before each later task: shrink the weights and add fresh ones (Ash and Adams 2020)."""
+
+    role = "weights"
+    shrink: Share = 0.6
+    perturb: NonNegative = 0.4
+    actor: bool = True
+
+    def setup(self) -> None:
+        self.stretches = 0
+
+    @torch.no_grad()
+    def start_task(self, task: int) -> None:
+        if self.stretches:
+            networks = self.learner.network, self.learner.new_network(key=self.stretches)
+            old, fresh = (network if self.actor else network.critic for network in networks)
+            for weight, noise in zip(old.parameters(), fresh.parameters(), strict=True):
+                weight.mul_(self.shrink).add_(noise, alpha=self.perturb)
+        self.stretches += 1
