@@ -4,6 +4,7 @@ from . import metrics as metrics
 from .agents import methods as methods
 from .agents.method import Method as Method
 from .agents.settings import AgentConfig as AgentConfig
+from .checker import check_method as check_method
 from .envs.sequence import Sequence as Sequence
 from .envs.sequence import Task as Task
 from .errors import InputError as InputError

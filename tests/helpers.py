@@ -7,6 +7,8 @@ import torch
 
 import clrl
 from clrl.agents import Agent, AgentConfig
+from clrl.agents.registry import built_in
+from clrl.config.resolve import resolve_agent
 from clrl.envs.sequence import Sequence
 from clrl.envs.vec import training_envs
 from clrl.experiment import checkpoint
@@ -19,9 +21,16 @@ SMALL = {"n_envs": 8, "n_steps": 16, "batch_size": 64, "policy_kwargs.net_arch":
 BRIEF = {"evaluation.episodes": 6, "evaluation.curve_points": 2, "evaluation.max_episode_steps": 40}
 
 
+def brief_options(kind):
+    """Options that cut a method's work at a boundary to a moment."""
+    return {key: value for key, value in {"fit_steps": 5, "generated_states": 200}.items() if hasattr(kind, key)}
+
+
 def quick(sequence=(EMPTY, DOOR_KEY), agent="finetune", out="run", steps=640, overrides=None, **options):
     """A run of a fraction of a second."""
-    overrides = SMALL | BRIEF | (overrides or {})
+    names = [name for method in resolve_agent(agent).methods if isinstance(method, dict) for name in method]
+    briefly = {f"{name}.{key}": value for name in names for key, value in brief_options(built_in()[name]).items()}
+    overrides = SMALL | BRIEF | briefly | (overrides or {})
     return clrl.train(sequence, agent, out=out, steps=steps, overrides=overrides, progress=False, **options)
 
 

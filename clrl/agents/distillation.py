@@ -1,13 +1,14 @@
 """Holding a policy to stored outputs: while it learns something else, or as the whole of a fit."""
 
 from collections.abc import Callable
+from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
 
 from clrl.agents.batch import Batch, Outputs
 from clrl.agents.learner import Learner
-from clrl.agents.method import Method
+from clrl.agents.method import Method, Role
 from clrl.agents.networks import Network
 from clrl.agents.optimiser import Adam
 from clrl.errors import finite
@@ -17,7 +18,7 @@ from clrl.settings import Count, NonNegative
 class Rehearsal(Method):
     """Adds to every update the divergence from the `targets` of some states. A subclass says which."""
 
-    role = "protection"
+    role: ClassVar[Role] = "protection"
     strength: NonNegative = 1.0
     batch_size: Count = 256
 
@@ -41,7 +42,7 @@ def labelled(learner: Learner, states: Batch, teacher: Network | None = None) ->
 
 
 def fit(module: nn.Module, loss: Callable[[], Tensor], steps: int, learning_rate: float) -> float:
-    """Minimise `loss` by Adam, at a rate that falls to 0. Returns its mean over the last tenth of the steps.
+    """Minimise `loss` by Adam, at a rate that rises and then falls to 0. Returns its mean over the last steps.
 
     The module must not be the one that the learner is training, whose optimiser holds its storage.
     """
@@ -49,7 +50,7 @@ def fit(module: nn.Module, loss: Callable[[], Tensor], steps: int, learning_rate
     with torch.enable_grad():
         for step in range(steps):
             (value := loss()).backward()
-            optimiser.step(learning_rate * min(2 * (1 - step / steps), 1))
+            optimiser.step(learning_rate * min(20 * (step + 1) / steps, 1, 2 * (1 - step / steps)), max_norm=1)
             losses.append(value.detach())
     module.zero_grad()
     return finite(float(torch.stack(losses[-max(steps // 10, 1) :]).mean()), f"the fit of {type(module).__name__}")

@@ -78,6 +78,11 @@ class Learner:
         """The share of this stretch that is done."""
         return min(1 - self.steps_left / self.stretch_steps, 1)
 
+    def states(self, observations: Tensor, tasks: Tensor) -> Batch:
+        """Observations from elsewhere, as a batch."""
+        n_actions = torch.tensor([spaces.n_actions for spaces in self.task_spaces], device=self.device)
+        return Batch(observations=observations, tasks=tasks, n_actions=n_actions[tasks])
+
     def mask(self, logits: Tensor, n_actions: Tensor) -> Tensor:
         return masked(logits, n_actions + logits.shape[1] - self.spaces.n_actions) if self._padded else logits
 

@@ -2,9 +2,13 @@
 
 import copy
 import dataclasses
-import pkgutil
+import importlib.util
+import sys
 from functools import cache
 from itertools import combinations
+from operator import attrgetter
+from pathlib import Path
+from types import ModuleType
 from typing import Any, get_type_hints
 
 from pydantic import ConfigDict, create_model
@@ -68,17 +72,30 @@ def _build(spec: Any) -> Method:
 
 
 def _find(name: str) -> type[Method]:
-    if ":" not in name:
+    """A built-in method's name, `module:Class` or `file.py:Class`."""
+    source, colon, attribute = name.rpartition(":")
+    if not colon:
         if name not in built_in():
             raise unknown("method", name, built_in())
         return built_in()[name]
     try:
-        kind = pkgutil.resolve_name(name)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise InputError(f"the method {name} cannot be imported: {error}") from error
+        module = _import_file(source) if source.endswith(".py") else importlib.import_module(source)
+        kind = attrgetter(attribute)(module)
+    except Exception as error:
+        raise InputError(f"the method {name} cannot be imported: {type(error).__name__}: {error}") from error
     if not (isinstance(kind, type) and issubclass(kind, Method)):
         raise InputError(f"{name} is not a subclass of clrl.Method")
     return kind
+
+
+def _import_file(file: str) -> ModuleType:
+    """The module is named by its path, so that a run records where its methods came from."""
+    path = str(Path(file).resolve())
+    spec = importlib.util.spec_from_file_location(path, path)
+    assert spec and spec.loader
+    module = sys.modules[path] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
 
 
 def _options(method: Method) -> dict[str, Any]:

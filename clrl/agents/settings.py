@@ -20,6 +20,9 @@ def _shape(given: Any) -> str:
 
 
 Scheduled = Annotated[Annotated[Positive, Tag("<plain>")] | Annotated[Linear, Tag("<keyed>")], Discriminator(_shape)]
+Scheduled0 = Annotated[
+    Annotated[NonNegative, Tag("<plain>")] | Annotated[Linear, Tag("<keyed>")], Discriminator(_shape)
+]
 Widths = Annotated[list[Annotated[Count, Field(le=2**14)]], Field(max_length=64)]
 
 
@@ -62,7 +65,7 @@ class Hyperparameters(Settings):
     clip_range: Scheduled = 0.2
     clip_range_vf: Scheduled | None = None
     normalize_advantage: bool = True
-    ent_coef: NonNegative = 0.03
+    ent_coef: Scheduled0 = 0.03
     vf_coef: NonNegative = 0.5
     max_grad_norm: Positive = 0.5
     target_kl: Positive | None = None

@@ -44,12 +44,20 @@ def _require_id_or_preset(word: str) -> None:
 def resolve_agent(given: AgentLike) -> AgentConfig:
     if isinstance(given, str | os.PathLike):
         if path := _find_file(given, presets("agents")):
-            return _read(AgentConfig, path)
+            agent = _read(AgentConfig, path)
+            return agent.model_copy(update={"methods": [_beside(path, method) for method in agent.methods]})
         raise unknown("agent", given, presets("agents"))
     if not isinstance(given, dict | AgentConfig):
         given = {"methods": list(given) if isinstance(given, list | tuple) else [given]}
     with blaming("agent"):
         return AgentConfig.model_validate(given)
+
+
+def _beside(agent_file: Path, method: Any) -> Any:
+    """`file.py:Class` in an agent file means the file next to it."""
+    if not isinstance(method, dict):
+        return method
+    return {str(agent_file.parent / name) if ".py:" in name else name: options for name, options in method.items()}
 
 
 def _find_file(given: str | os.PathLike[str], by_name: dict[str, Path]) -> Path | None:
@@ -93,7 +101,10 @@ def with_overrides(
     for key, value in overrides.items():
         with blaming(f"--set {key}"):
             path = key.split(".")
-            methods = [next(iter(method)) for method in agent.methods if isinstance(method, dict)]
+            # A user's method goes by the name of its class.
+            methods = {
+                name.rpartition(":")[2]: name for each in agent.methods if isinstance(each, dict) for name in each
+            }
             if path[0] in Hyperparameters.model_fields:
                 path.insert(0, "hyperparameters")
             elif path[0] == "methods" and len(path) > 1:
@@ -101,6 +112,7 @@ def with_overrides(
                     raise unknown("method of this agent", path[1], methods)
                 path.pop(0)
             if path[0] in methods:
+                path[0] = methods[path[0]]
                 changed = [
                     _replaced(each, path, value) if isinstance(each, dict) and path[0] in each else each
                     for each in agent.methods

@@ -38,7 +38,7 @@ class PPO(stable_baselines3.PPO):
 
     def __init__(self, learner: Learner, methods: list[Method]) -> None:
         given = learner.config.hyperparameters
-        shared = given.model_dump(exclude={"learning_rate", "clip_range", "clip_range_vf", "policy_kwargs"})
+        shared = given.model_dump(exclude={"learning_rate", "clip_range", "clip_range_vf", "policy_kwargs", "ent_coef"})
         super().__init__(
             Policy,
             None,  # type: ignore[arg-type]
@@ -104,6 +104,7 @@ class PPO(stable_baselines3.PPO):
         self._largest_return = max(self._largest_return, float(self.rollout.returns.abs().max()))
         floor = 1e-8 + learner.config.advantage_floor * self._largest_return if self.normalize_advantage else 0.0
         clips = self.clip_range(progress), self.clip_range_vf(progress)  # type: ignore[operator, misc]
+        self.ent_coef = _schedule(learner.config.hyperparameters.ent_coef)(progress)
         objective = Objective(*clips, self.ent_coef, self.vf_coef, floor)
         reports, method_reports = [], []
         epochs = (self.rollout.shuffled(self.batch_size, self._minibatch_rng) for _ in range(self.n_epochs))

@@ -3,9 +3,11 @@ from .chain import Chain as Chain
 from .clone import Clone as Clone
 from .ewc import EWC as EWC
 from .ewc import OnlineEWC as OnlineEWC
+from .generative_replay import GenerativeReplay as GenerativeReplay
 from .multitask import Multitask as Multitask
 from .novelty import Novelty as Novelty
 from .progressive import Progressive as Progressive
 from .scratch import Scratch as Scratch
 from .shrink_perturb import ShrinkPerturb as ShrinkPerturb
 from .skills import Skills as Skills
+from .sler import SLER as SLER

@@ -17,6 +17,7 @@ class EWC(Method):
 
     role = "protection"
     strength: NonNegative = 100.0
+    warm_up: Share = 0.0
     fisher_states: Count = 4096
 
     def setup(self) -> None:
@@ -47,7 +48,7 @@ class EWC(Method):
 
     def before_step(self) -> None:
         if self.importance is not None:
-            self.learner.gradient.addcmul_(self.importance, self.learner.weights - self.anchor, value=self.strength)
+            self.learner.gradient.addcmul_(self.importance, self.learner.weights - self.anchor, value=self.strength * (min(self.learner.progress / self.warm_up, 1) ** 2 if self.warm_up else 1))
 
 
 class OnlineEWC(EWC):

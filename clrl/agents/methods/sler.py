@@ -1,0 +1,110 @@
+from itertools import count
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from clrl.agents.batch import Batch
+from clrl.agents.distillation import Rehearsal, fit, labelled
+from clrl.agents.memory import Recent, TaskMemory
+from clrl.agents.state_models import Dynamics
+from clrl.settings import Count, Positive
+
+_LOOKAHEAD = 6
+
+
+class SLER(Rehearsal):
+    """Keep only episodes' first states, actions and rewards, and regenerate the rest (a reconstruction of Li 2021).
+
+    Each task gets a fresh learner, which rehearses the regenerated states as the previous one labelled them.
+    The dynamics model is never reset, and learns its own regenerated episodes together with the new ones.
+    """
+
+    role = "networks"
+    episodes: Count = 4000
+    horizon: Count = 32
+    recent_states: Count = 30_000
+    width: Count = 128
+    fit_steps: Count = 900
+    learning_rate: Positive = 5e-3
+
+    def setup(self) -> None:
+        self.dynamics = Dynamics(self.learner, self.width, _LOOKAHEAD).to(self.learner.device)
+        self.recent = Recent(-(-self.recent_states // self.learner.config.n_envs) * self.learner.config.n_envs)
+        self.kept = TaskMemory(self.episodes)
+        self.regenerated: Batch | None = None
+        self.last_ends = torch.ones(self.learner.config.n_envs, dtype=torch.bool, device=self.learner.device)
+
+    def start_task(self, task: int) -> None:
+        self.kept.forget(task)
+        self.last_ends.fill_(True)
+        if self.kept.rows is not None:
+            self.regenerated = self._regenerate(self.kept.rows)
+            self.regenerated.targets = labelled(self.learner, self.regenerated).targets
+            self.learner.network.load_state_dict(self.learner.new_network(key=task).state_dict())
+
+    def rehearsed(self) -> Batch | None:
+        return None if self.regenerated is None else self.regenerated.states("targets")
+
+    def observe(self, transitions: Batch) -> None:
+        steps = transitions.states("actions", "rewards", "next_observations", "ends")
+        steps.starts = torch.cat([self.last_ends, steps.ends[: -len(self.last_ends)]])
+        self.last_ends = steps.ends[-len(self.last_ends) :].clone()
+        self.recent.add(steps)
+
+    def end_task(self, task: int) -> None:
+        recent, rng = self.recent.take(), self.learner.rng
+        real = recent.states("rewards", "next_observations")
+        real.actions = self._ahead(recent, np.arange(len(recent)), _LOOKAHEAD).actions
+        steps = (
+            real
+            if self.regenerated is None
+            else Batch.join([real.sample(len(self.regenerated) // 2 + 1, rng), self.regenerated])
+        )
+
+        def loss() -> Tensor:
+            batch = steps.sample(128, rng)
+            predictions = self.dynamics(batch.observations, batch.tasks, batch.actions, batch.rewards)
+            return self.dynamics.surprise(predictions, batch.next_observations)
+
+        self.learner.log("sler/dynamics loss", fit(self.dynamics, loss, self.fit_steps, self.learning_rate))
+        self.regenerated = None
+        starts = np.flatnonzero(recent.starts.cpu().numpy())
+        if len(starts):
+            episodes = self._ahead(recent, starts, self.horizon)
+            self.kept.store(episodes, rng)
+            imagined = self._regenerate(episodes[:1]).observations[:10]
+            played = recent.observations[starts[0] :: len(self.last_ends)][: len(imagined)]
+            self.learner.show("sler/real above, regenerated below", torch.stack([played, imagined]))
+
+    def _ahead(self, steps: Batch, rows: np.ndarray, length: int) -> Batch:
+        """The states in `rows`, each with the actions and rewards that followed. Actions are -1 after its episode."""
+        later = torch.from_numpy(rows[:, None] + len(self.last_ends) * np.arange(length)).to(self.learner.device)
+        beyond, later = later >= len(steps), later.clamp(max=len(steps) - 1)
+        over = beyond | (steps.ends[later].cumsum(1) > steps.ends[later].long())
+        ahead = steps.states()[rows]
+        ahead.actions, ahead.rewards = (
+            steps.actions[later].masked_fill(over, -1),
+            steps.rewards[later].masked_fill(over, 0),
+        )
+        return ahead
+
+    @torch.no_grad()
+    def _regenerate(self, episodes: Batch) -> Batch:
+        """The transitions of these episodes, as the dynamics model plays them from their first states."""
+        going, transitions = Batch(**vars(episodes)), []
+        going.actions = functional.pad(going.actions, (0, _LOOKAHEAD), value=-1)
+        for time in count():
+            going = going[np.flatnonzero(going.actions[:, time].cpu().numpy() >= 0)]
+            if not len(going):
+                break
+            step = going.states()
+            step.actions, step.rewards = going.actions[:, time : time + _LOOKAHEAD], going.rewards[:, time]
+            predictions = self.dynamics(step.observations, step.tasks, step.actions, step.rewards)
+            going.observations = step.next_observations = self.dynamics.likeliest(predictions)
+            transitions.append(step)
+        return Batch.join(transitions)
+
+    def stored_bytes(self) -> int:
+        return self.kept.nbytes

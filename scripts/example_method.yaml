@@ -1,0 +1,3 @@
+methods:
+  - example_method.py:Tether: {strength: 0.02}
+  - novelty
