@@ -19,8 +19,8 @@ class Batch:
     """Columns with a row for each state, as attributes.
 
     Every batch has `observations`, `tasks` (the label) and `n_actions` (how many the task allows).
-    Transitions add `actions`, `choices` and their `log_probs`, `rewards`, `discounts` (0 after a terminal state),
-    `next_observations` (the final one where an episode ended) and `ends`.
+    Transitions add `actions`, `choices` and their `log_probs`, `rewards`, `bonuses` (0 at first), `discounts`
+    (0 after a terminal state), `next_observations` (the final one where an episode ended) and `ends`.
     """
 
     def __init__(self, **columns: Tensor) -> None:

@@ -130,6 +130,7 @@ class Learner:
             "choices": choices,
             "log_probs": log_probs,
             "rewards": rewards,
+            "bonuses": np.zeros_like(rewards),
             "discounts": np.float32(self.config.hyperparameters.gamma) * ~terminated,
             "next_observations": reached,
             "ends": terminated | truncated,

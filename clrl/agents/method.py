@@ -50,7 +50,7 @@ class Method:
         """A stretch of `task` is over, and is about to be evaluated."""
 
     def observe(self, transitions: Batch) -> None:
-        """See each rollout before it is learned from. Changes to its rewards are learned, never scored."""
+        """See each rollout before it is learned from. What is added to its `bonuses` is learned, never scored."""
 
     def batch(self, minibatch: Batch) -> Batch | None:
         """The states for `loss`, or None for no loss. Others share the minibatch's pass through the network."""

@@ -56,7 +56,7 @@ class PolicyKwargs(Settings):
 class Hyperparameters(Settings):
     """SB3's names and meanings. Schedules run over each stretch."""
 
-    learning_rate: Scheduled = 1e-3
+    learning_rate: Scheduled = Field(default_factory=lambda: Linear(start=1.5e-3, end=2e-4))
     n_steps: Count = 32
     batch_size: Annotated[Count, Field(ge=2)] = 512
     n_epochs: Count = 4
@@ -65,7 +65,7 @@ class Hyperparameters(Settings):
     clip_range: Scheduled = 0.2
     clip_range_vf: Scheduled | None = None
     normalize_advantage: bool = True
-    ent_coef: Scheduled0 = 0.03
+    ent_coef: Scheduled0 = Field(default_factory=lambda: Linear(start=0.04, end=0.01))
     vf_coef: NonNegative = 0.5
     max_grad_norm: Positive = 0.5
     target_kl: Positive | None = None

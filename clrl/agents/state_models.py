@@ -6,12 +6,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from clrl.agents.kernels.views import CELL_INPUTS
+from clrl.agents.kernels.views import CELL_INPUTS, OBJECTS
 from clrl.agents.learner import Learner
 from clrl.agents.networks import Affine, dense, encode, n_inputs
 from clrl.envs.spaces import VIEW_CHANNELS
 
 _CODE = 32
+# On weights that must grow large within a short fit.
+_GAIN = 4.0
 
 
 class StateModel(nn.Module):
@@ -24,6 +26,8 @@ class StateModel(nn.Module):
         self.reader = Affine(n_inputs(learner.spaces), width, math.sqrt(2), rng)
         self.writer = Affine(width, n_inputs(learner.spaces), 0.1, rng)
         self.log_spread = nn.Parameter(torch.zeros(0 if self._is_view else learner.spaces.shape))
+        # What a cell's object says of its colour and state, so that no wall comes out red.
+        self.traits = nn.Parameter(torch.zeros(CELL_INPUTS - OBJECTS, OBJECTS))
         self._codes: list[Tensor] = []
 
     def code(self, tasks: Tensor) -> Tensor:
@@ -33,29 +37,36 @@ class StateModel(nn.Module):
         return torch.stack(self._codes)[tasks]
 
     def read(self, observations: Tensor) -> Tensor:
-        return self.reader(encode(observations, blanks=False))
+        # Without normalising, the inputs that all of a task's views share swing every unit together until it dies.
+        features = self.reader(encode(observations, blanks=False))
+        return functional.layer_norm(features, features.shape[1:])
 
     def surprise(self, predictions: Tensor, observations: Tensor) -> Tensor:
         """The mean negative log-likelihood of the observations."""
         if not self._is_view:
             return (((predictions - observations) / self.log_spread.exp()).square() / 2 + self.log_spread).sum(1).mean()
         values = observations.flatten(1, 2).long().unbind(2)
-        losses = (
-            functional.cross_entropy(*pair, reduction="sum")
-            for pair in zip(_channels(predictions), values, strict=True)
-        )
-        return torch.stack(list(losses)).sum() / len(observations)
+        objects, others = _channels(predictions)
+        pairs = zip([objects, *self._given(values[0], others)], values, strict=True)
+        return torch.stack([functional.cross_entropy(*pair, reduction="sum") for pair in pairs]).sum() / len(observations)
 
     def likeliest(self, predictions: Tensor) -> Tensor:
         if not self._is_view:
             return predictions
-        values = torch.stack([channel.max(1).indices for channel in _channels(predictions)], 2)
-        return values.to(torch.uint8).view(-1, *self._spaces.shape)
+        logits, others = _channels(predictions)
+        objects = logits.max(1).indices
+        values = [objects, *(channel.max(1).indices for channel in self._given(objects, others))]
+        return torch.stack(values, 2).to(torch.uint8).view(-1, *self._spaces.shape)
+
+    def _given(self, objects: Tensor, others: Tensor) -> tuple[Tensor, ...]:
+        """The logits of colours and of states, once the objects are known."""
+        known = others.new_zeros(len(objects), OBJECTS, objects.shape[1]).scatter_(1, objects[:, None], _GAIN)
+        return (others + self.traits.expand(len(known), -1, -1).bmm(known)).split(list(VIEW_CHANNELS[1:]), 1)
 
 
 def _channels(predictions: Tensor) -> tuple[Tensor, ...]:
-    """Each as (rows, values, cells): with cells last, the softmax runs along whole vectors."""
-    return predictions.view(len(predictions), CELL_INPUTS, -1).split(list(VIEW_CHANNELS), 1)
+    """The objects' logits and the rest, as (rows, values, cells): with cells last, a softmax runs along vectors."""
+    return predictions.view(len(predictions), CELL_INPUTS, -1).split([OBJECTS, CELL_INPUTS - OBJECTS], 1)
 
 
 class Autoencoder(StateModel):
@@ -110,4 +121,4 @@ class Dynamics(StateModel):
         if not self._is_view:
             return observations + change
         cells = dense(observations).view(len(observations), -1, CELL_INPUTS).transpose(1, 2)
-        return change + 4 * torch.bmm(cells, self.moves.index_select(0, actions[:, 0])).flatten(1)
+        return change + _GAIN * torch.bmm(cells, self.moves.index_select(0, actions[:, 0])).flatten(1)

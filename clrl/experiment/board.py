@@ -23,6 +23,8 @@ from clrl.experiment.history import History, Record
 # One tag in a folder for each task puts them all on one chart, each in its own colour.
 _ALL_TASKS = "all_tasks/score"
 _HEADLINE = ("final_performance", "forgetting", "backward_transfer", "forward_transfer", "learning_transfer")
+# A boundary is drawn as a spike, with enough points to stay one under TensorBoard's default smoothing.
+_SPIKE = (0,) + (1,) * 7 + (0,) * 12
 _METRIC_POINTS = 100
 
 
@@ -54,7 +56,7 @@ class Board:
         elif record["kind"] == "views":
             self._picture(record["tag"], step, when, figures.draw_views(np.array(record["views"], np.uint8)))
         elif record["row"] > 0:
-            for offset, height in ((-1, 0), (0, 1), (1, 0)):
+            for offset, height in enumerate(_SPIKE, 1 - len(_SPIKE)):
                 self._scalars("boundaries", step + offset, when, {_ALL_TASKS: height})
             values = {f"resources/{key}": record[key] for key in ("parameters", "stored_bytes", "seconds")}
             if (self._n_stretches - record["row"]) % math.ceil(self._n_stretches / _METRIC_POINTS) == 0:
@@ -92,5 +94,7 @@ def _describe(config: RunConfig) -> dict[str, Any]:
     """The same columns for every agent, since TensorBoard takes them from one run."""
     agent = config.agent.model_dump(mode="json", exclude={"name", "description"})
     agent |= agent.pop("hyperparameters")
-    columns = {"agent": config.agent.name, "sequence": config.sequence.name, "seed": config.seed, **agent}
-    return {key: value if isinstance(value, str | int | float) else json.dumps(value) for key, value in columns.items()}
+    # What may be a number in one run and a schedule in the next is text in both.
+    texts = {"learning_rate", "ent_coef", "clip_range", "clip_range_vf", "target_kl", "policy_kwargs", "methods"}
+    columns = {key: json.dumps(value) if key in texts else value for key, value in agent.items()}
+    return {"agent": config.agent.name, "sequence": config.sequence.name, "seed": config.seed, **columns}

@@ -92,7 +92,7 @@ class FirstInput(Network):
 def transitions_of(**columns):
     batch = Batch(**{name: torch.tensor(column) for name, column in columns.items()})
     batch.observations, batch.next_observations = batch.observations[:, None], batch.next_observations[:, None]
-    batch.tasks = batch.n_actions = batch.log_probs = torch.zeros(len(batch))
+    batch.tasks = batch.n_actions = batch.log_probs = batch.bonuses = torch.zeros(len(batch))
     return batch
 
 

@@ -48,7 +48,11 @@ class EWC(Method):
 
     def before_step(self) -> None:
         if self.importance is not None:
-            self.learner.gradient.addcmul_(self.importance, self.learner.weights - self.anchor, value=self.strength * (min(self.learner.progress / self.warm_up, 1) ** 2 if self.warm_up else 1))
+            self.learner.gradient.addcmul_(
+                self.importance,
+                self.learner.weights - self.anchor,
+                value=self.strength * (min(self.learner.progress / self.warm_up, 1) ** 2 if self.warm_up else 1),
+            )
 
 
 class OnlineEWC(EWC):
