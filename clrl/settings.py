@@ -42,15 +42,18 @@ class Settings(BaseModel):
     def _check_keys(cls, given: Any) -> Any:
         if not isinstance(given, dict):
             return given
+        checked = dict(given)
         for key, value in given.items():
             if key not in cls.model_fields:
                 raise unknown("key", key, cls.model_fields)
             kind = cls.model_fields[key].annotation
             if get_origin(kind) is Literal and value not in get_args(kind):
-                raise unknown(key, value, map(str, get_args(kind)))
+                checked[key] = str(value).lower()
+                if checked[key] not in get_args(kind):
+                    raise unknown(key, value, map(str, get_args(kind)))
             if isinstance(value, bool) and bool not in (kind, *get_args(kind)):
                 raise ValueError(f"{key} cannot be {str(value).lower()}")
-        return given
+        return checked
 
 
 @contextmanager

@@ -28,6 +28,9 @@ class Controller(Network):
         logits = self.actor(inputs)
         if self.n_skills + self._n_actions < logits.shape[1]:
             logits[:, self.n_skills + self._n_actions :] = -torch.inf
+            if skills is not None:
+                skills = (skills + _LEAST_CHANCE) * (logits[:, None, self.n_skills :] > -torch.inf)
+                skills = skills / skills.sum(2, keepdim=True)
         own = logits.softmax(1)
         if skills is None:
             return own

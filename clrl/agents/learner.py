@@ -13,6 +13,7 @@ from clrl.agents.batch import Batch, Outputs
 from clrl.agents.kernels import categorical
 from clrl.agents.networks import Mlp, Network, masked, n_inputs
 from clrl.agents.optimiser import Adam
+from clrl.agents.recent_score import RecentScore
 from clrl.agents.settings import AgentConfig
 from clrl.envs.spaces import TaskFacts, shared_spaces
 from clrl.envs.vec import Envs, Step
@@ -37,6 +38,7 @@ class Learner:
         self._action_rng = generator(seed, Stream.ACTIONS)
         self._padded = any(task.n_actions < self.spaces.n_actions for task in self.task_spaces)
         self._logged: dict[str, list[float | Tensor]] = defaultdict(list)
+        self.recent_score = RecentScore([])
         self.shown: dict[str, np.ndarray] = {}
         self.use(self.new_network())
 
@@ -155,6 +157,7 @@ class Learner:
             "network": self.network.state_dict(),
             "optimiser": self.optimiser.state_dict(),
             "steps": [self.steps, self.stretch_start, self.stretch_steps],
+            "recent_score": self.recent_score.state_dict(),
             "method_rng": self.rng.bit_generator.state,
             "action_rng": self._action_rng.bit_generator.state,
         }
@@ -163,5 +166,6 @@ class Learner:
         self.network.load_state_dict(state["network"])
         self.optimiser.load_state_dict(state["optimiser"])
         self.steps, self.stretch_start, self.stretch_steps = state["steps"]
+        self.recent_score.load_state_dict(state["recent_score"])
         self.rng.bit_generator.state = state["method_rng"]
         self._action_rng.bit_generator.state = state["action_rng"]

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from clrl.agents import kernels
 from clrl.agents.batch import Batch, Outputs
-from clrl.agents.kernels.categorical import sample
+from clrl.agents.kernels.categorical import RULED_OUT, sample
 from clrl.agents.kernels.mlp import mlp, tanh
 from clrl.agents.kernels.views import CELL_INPUTS, COLOURS, OBJECTS, SparseViews
 from clrl.envs.spaces import TaskSpaces
@@ -148,5 +148,5 @@ def frozen_copy(module: AnyModule) -> AnyModule:
 
 
 def masked(logits: Tensor, limits: Tensor) -> Tensor:
-    """Rule out each row's logits from its limit on. The fill is finite, so 0 times it stays 0."""
-    return logits.masked_fill(torch.arange(logits.shape[1], device=logits.device) >= limits[:, None], -1e9)
+    """Rule out each row's logits from its limit on."""
+    return logits.masked_fill(torch.arange(logits.shape[1], device=logits.device) >= limits[:, None], RULED_OUT)

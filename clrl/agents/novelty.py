@@ -31,10 +31,13 @@ class Counts:
         return torch.from_numpy(novelty).to(transitions.ends.device)
 
     def state_dict(self) -> dict[str, Any]:
-        return {"counts": self._counts, "marks": self._marks, "episodes": self._episodes}
+        # Only the slots in use, so that a checkpoint at a boundary holds almost nothing.
+        used = np.flatnonzero(self._counts | self._marks)
+        return {"used": used, "counts": self._counts[used], "marks": self._marks[used], "episodes": self._episodes}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._counts[:], self._marks[:], self._episodes[:] = state["counts"], state["marks"], state["episodes"]
+        self._counts[state["used"]], self._marks[state["used"]] = state["counts"], state["marks"]
+        self._episodes[:] = state["episodes"]
 
 
 @njit(cache=True)

@@ -47,9 +47,10 @@ class Adam:
         self.gradient.zero_()
 
     def state_dict(self) -> dict[str, Any]:
-        return {"mean": self._mean, "square": self._square, "steps": self._steps}
+        return {"steps": self._steps} | ({"mean": self._mean, "square": self._square} if self._steps else {})
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._mean.copy_(state["mean"])
-        self._square.copy_(state["square"])
         self._steps = state["steps"]
+        if self._steps:
+            self._mean.copy_(state["mean"])
+            self._square.copy_(state["square"])

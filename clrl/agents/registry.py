@@ -20,7 +20,7 @@ from clrl.settings import Settings, blaming
 
 _CONFLICTS = {
     ("networks", "networks"): "each decides which network a task gets",
-    ("networks", "protection"): "the first keeps earlier tasks in networks that no later task trains",
+    ("networks", "protection"): "the first replaces the network between tasks, and protects earlier ones its own way",
     ("networks", "weights"): "the first decides which weights a task starts from",
     ("schedule", "weights"): "the first trains all tasks at once, so no task follows another",
     ("schedule", "networks"): "the first trains all tasks at once, in one network",

@@ -19,10 +19,7 @@ def _shape(given: Any) -> str:
     return "<keyed>" if isinstance(given, dict | Settings) else "<plain>"
 
 
-Scheduled = Annotated[Annotated[Positive, Tag("<plain>")] | Annotated[Linear, Tag("<keyed>")], Discriminator(_shape)]
-Scheduled0 = Annotated[
-    Annotated[NonNegative, Tag("<plain>")] | Annotated[Linear, Tag("<keyed>")], Discriminator(_shape)
-]
+Scheduled = Annotated[Annotated[NonNegative, Tag("<plain>")] | Annotated[Linear, Tag("<keyed>")], Discriminator(_shape)]
 Widths = Annotated[list[Annotated[Count, Field(le=2**14)]], Field(max_length=64)]
 
 
@@ -63,13 +60,25 @@ class Hyperparameters(Settings):
     gamma: Share = 0.99
     gae_lambda: Share = 0.95
     clip_range: Scheduled = 0.2
-    clip_range_vf: Scheduled | None = None
+    clip_range_vf: Positive | None = None
     normalize_advantage: bool = True
-    ent_coef: Scheduled0 = Field(default_factory=lambda: Linear(start=0.04, end=0.01))
+    ent_coef: Scheduled = Field(default_factory=lambda: Linear(start=0.04, end=0.01))
     vf_coef: NonNegative = 0.5
     max_grad_norm: Positive = 0.5
     target_kl: Positive | None = None
     policy_kwargs: PolicyKwargs = Field(default_factory=PolicyKwargs)
+
+
+class Loosening(Settings):
+    """Early in a stretch, a pull that lifts every action to `least_share` of the chance that uniform play gives.
+
+    It is gone when the recent score reaches `fade_at`, or the share `until` of the stretch is done.
+    """
+
+    strength: NonNegative = 2.0
+    least_share: Annotated[float, Field(gt=0, le=1)] = 0.35
+    fade_at: Positive = 0.15
+    until: Positive = 0.4
 
 
 class AgentConfig(Settings):
@@ -82,6 +91,7 @@ class AgentConfig(Settings):
     hyperparameters: Hyperparameters = Field(default_factory=Hyperparameters)
     advantage_floor: NonNegative = 0.02
     reset_values: bool = True
+    loosening: Loosening = Field(default_factory=Loosening)
     blank_inputs: bool = False
     methods: list[Any] = Field(default_factory=list)
 

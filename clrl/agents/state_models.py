@@ -48,7 +48,9 @@ class StateModel(nn.Module):
         values = observations.flatten(1, 2).long().unbind(2)
         objects, others = _channels(predictions)
         pairs = zip([objects, *self._given(values[0], others)], values, strict=True)
-        return torch.stack([functional.cross_entropy(*pair, reduction="sum") for pair in pairs]).sum() / len(observations)
+        return torch.stack([functional.cross_entropy(*pair, reduction="sum") for pair in pairs]).sum() / len(
+            observations
+        )
 
     def likeliest(self, predictions: Tensor) -> Tensor:
         if not self._is_view:

@@ -45,7 +45,8 @@ def parse_yaml(content: bytes | str) -> Any:
     except InputError:
         raise
     except (YAMLError, ValueError) as error:
-        raise InputError(_explain(error)) from None
+        pasted = isinstance(content, bytes) and "\N{NO-BREAK SPACE}".encode() in content
+        raise InputError(_explain(error) + (". It has no-break spaces: retype them" if pasted else "")) from None
     _check_expansion(data)
     return data
 

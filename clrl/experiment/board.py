@@ -94,7 +94,16 @@ def _describe(config: RunConfig) -> dict[str, Any]:
     """The same columns for every agent, since TensorBoard takes them from one run."""
     agent = config.agent.model_dump(mode="json", exclude={"name", "description"})
     agent |= agent.pop("hyperparameters")
-    # What may be a number in one run and a schedule in the next is text in both.
-    texts = {"learning_rate", "ent_coef", "clip_range", "clip_range_vf", "target_kl", "policy_kwargs", "methods"}
+    # What is nested, or may be a number in one run and not in the next, is text.
+    texts = {
+        "loosening",
+        "learning_rate",
+        "ent_coef",
+        "clip_range",
+        "clip_range_vf",
+        "target_kl",
+        "policy_kwargs",
+        "methods",
+    }
     columns = {key: json.dumps(value) if key in texts else value for key, value in agent.items()}
     return {"agent": config.agent.name, "sequence": config.sequence.name, "seed": config.seed, **columns}

@@ -13,7 +13,13 @@ from tests.helpers import DOOR_KEY, EMPTY, Corridor, finish, quick, start, start
 def seeing(things, ends, rewards=None):
     views = torch.tensor(things, dtype=torch.uint8)[:, None, None, None].expand(-1, 7, 7, 3).contiguous()
     rewards = torch.tensor(rewards or [0.0] * len(things))
-    return Batch(observations=views, next_observations=views, ends=torch.tensor(ends).bool(), rewards=rewards, bonuses=0 * rewards)
+    return Batch(
+        observations=views,
+        next_observations=views,
+        ends=torch.tensor(ends).bool(),
+        rewards=rewards,
+        bonuses=0 * rewards,
+    )
 
 
 def test_a_view_counts_once_an_episode_and_less_each_time():
@@ -34,7 +40,7 @@ def test_a_familiar_vector_is_less_new_than_a_strange_one():
 def test_the_bonus_is_a_share_of_the_score_range_and_fades_as_the_score_rises():
     novelty = started([Task(id=EMPTY, score_range=(0, 10))], n_envs=1, methods=[Novelty(bonus=0.1)])[0].methods[0]
     novelty.observe(early := seeing([1], [1]))
-    novelty.observe(seeing([1] * 200, [1] * 200, [9.0] * 200))
+    novelty.learner.recent_score.add(seeing([1] * 200, [1] * 200, [9.0] * 200))
     novelty.observe(late := seeing([2], [0]))
     assert (early.bonuses.item(), late.bonuses.item()) == (1, 0)
 

@@ -55,7 +55,9 @@ def test_a_value_outside_the_view_is_refused():
         encode(torch.full((1, 7, 7, 3), 11, dtype=torch.uint8))
 
 
-@pytest.mark.parametrize("objective", [Objective(0.2, np.inf, 0.01, 0.5, 1e-8), Objective(0.1, 0.3, 0.2, 1.0, 0.0)])
+@pytest.mark.parametrize(
+    "objective", [Objective(0.2, np.inf, 0.01, 0.5, 1e-8, 2.0, 0.35), Objective(0.1, 0.3, 0.2, 1.0, 0.0, 0.0, 0.35)]
+)
 def test_the_ppo_loss(objective, plain_torch):
     torch.manual_seed(0)
     logits, values = torch.randn(200, 7, requires_grad=True), torch.randn(200, requires_grad=True)

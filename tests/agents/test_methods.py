@@ -36,9 +36,11 @@ def test_fisher_squares_each_samples_gradient_in_a_deep_policy():
     ("method", "penalty", "gradient"),
     [
         # 10 / 2 * (1 * 2**2 + 3 * 1**2), and 10 * (1 * 2 + 3 * 1)
-        (EWC(strength=10), 35, 50),
+        (EWC(strength=10, warm_up=0), 35, 50),
+        # Halfway through the warm-up: a quarter of that
+        (EWC(strength=10, warm_up=0.5), 8.75, 12.5),
         # Importance 0.5 * 1 + 3, anchored at 2
-        (OnlineEWC(strength=10, decay=0.5), 17.5, 35),
+        (OnlineEWC(strength=10, decay=0.5, warm_up=0), 17.5, 35),
     ],
 )
 def test_the_penalty_by_hand(method, penalty, gradient):
@@ -49,6 +51,7 @@ def test_the_penalty_by_hand(method, penalty, gradient):
     method.consolidate(1 * first, torch.full_like(weights, 1))
     method.consolidate(3 * first, torch.full_like(weights, 2))
     weights.fill_(3)
+    agent.learner.steps = agent.learner.stretch_steps // 4
     method.before_step()
     assert method.penalty() == penalty
     assert torch.equal(agent.learner.gradient, gradient * first)

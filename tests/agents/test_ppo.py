@@ -11,8 +11,9 @@ from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.vec_env import DummyVecEnv
 
 from clrl import Method, Task, TrainingError
+from clrl.agents.backends.objective import Objective
 from clrl.agents.backends.rollout import prepare_rollout
-from clrl.agents.batch import Batch
+from clrl.agents.batch import Batch, Outputs
 from clrl.agents.networks import Network, dense
 from tests.helpers import DOOR_KEY, EMPTY, OBSTACLES, Corridor, finish, quick, start, started
 
@@ -59,7 +60,14 @@ def test_one_batch_gives_the_same_step_as_stock_ppo(plain, changes, plain_torch,
         plain_torch()
     shared = {"n_steps": 32, "batch_size": 512, "n_epochs": 4, "learning_rate": 1e-3, "ent_coef": 0.01} | changes
     task = Task(id=EMPTY, kwargs={"max_steps": 20})
-    agent, _ = started([task], hyperparameters=shared, advantage_floor=0, reset_values=False, blank_inputs=True)
+    agent, _ = started(
+        [task],
+        hyperparameters=shared,
+        advantage_floor=0,
+        reset_values=False,
+        blank_inputs=True,
+        loosening={"strength": 0},
+    )
     stock = sb3.PPO("MlpPolicy", DummyVecEnv([OneHot] * 64), device="cpu", **shared)
     stock.set_logger(Logger(None, []))
     for ours, theirs in paired_layers(agent.learner.network, stock.policy):
@@ -143,6 +151,24 @@ def test_the_advantage_floor_suits_any_scale_of_reward():
     assert not torch.allclose(actor_after_an_update(1, 0.5)[0], actor_after_an_update(1, 0)[0], atol=1e-4)
 
 
+def test_loosening_lifts_only_the_actions_under_the_least_chance():
+    logits = torch.tensor([[0.6, 0.4, 1e-9, 0]]).log().clamp(min=-1e9).requires_grad_()
+    zero = torch.zeros(1)
+    batch = Batch(observations=zero, choices=zero.long(), log_probs=zero, values=zero, advantages=zero, returns=zero)
+    Objective(0.2, np.inf, 0.0, 0.0, 0.0, 2.0, 0.3)(Outputs(logits, zero), batch)[0].backward()
+    # Three actions are allowed, so the least chance is 0.1, and the looser policy is (0.6, 0.4, 0.1) / 1.1.
+    assert logits.grad[0].tolist() == pytest.approx([1.2 - 1.2 / 1.1, 0.8 - 0.8 / 1.1, -0.2 / 1.1, 0], abs=1e-6)
+
+
+@pytest.mark.parametrize("strength", [0, 2])
+def test_loosening_brings_back_an_action_that_the_inherited_policy_never_takes(strength):
+    agent, _ = started([Task(id=DOOR_KEY, kwargs={"max_steps": 5})], steps=100_000, loosening={"strength": strength})
+    agent.learner.network.actor.layers[-1].bias.data[4] = -15
+    for _ in range(8):
+        agent.learn_rollout()
+    assert (agent.learner.collect(32).actions == 4).any() == bool(strength)
+
+
 def test_schedules_and_the_optimiser_start_again_with_each_stretch():
     agent, sequence = started(
         [EMPTY, DOOR_KEY], steps=4096, hyperparameters={"learning_rate": {"start": 0.004, "end": 0}}
@@ -150,7 +176,7 @@ def test_schedules_and_the_optimiser_start_again_with_each_stretch():
     finish(agent)
     start(agent, sequence, 1)
     agent.learner.take_logged()
-    assert not agent.learner.optimiser.state_dict()["square"].any()
+    assert agent.learner.optimiser.state_dict() == {"steps": 0}
     agent.learn_rollout()
     assert agent.learner.take_logged()["train/learning_rate"] == pytest.approx(0.002)
 

@@ -50,6 +50,7 @@ def test_files_as_people_save_them(content):
         (CLEAN.replace("200000", "0"), "steps: input should be greater than or equal to 1"),
         (CLEAN.replace("  - ", "\t- "), "spaces, not tabs"),
         (CLEAN.replace("café", EMPTY), "two different tasks"),
+        (CLEAN.replace("steps: ", "steps:\N{NO-BREAK SPACE}"), "no-break spaces"),
         (CLEAN.encode("cp1252"), "Save it as UTF-8"),
         (CLEAN + "cycles: 1e9\n", "over the limit"),
         ("", "is empty"),
@@ -70,7 +71,7 @@ def test_a_mistake_names_the_file_and_the_cause(content, cause):
 
 def test_an_agent_file():
     agent = read(
-        "hyperparameters:\n  learning_rate: 3e-4\n"
+        "algorithm: PPO\nhyperparameters:\n  learning_rate: 3e-4\n"
         "  policy_kwargs: {net_arch: {pi: [8], vf: []}, activation_fn: nn.ReLU}\n"
         "methods:\n  - ewc: {strength: 1e3}\n  - clone:\n",
         resolve_agent,

@@ -3,6 +3,7 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 import pytest
+import torch
 
 import clrl
 from clrl import InputError
@@ -22,6 +23,16 @@ def test_a_loaded_agent_scores_as_it_did_and_acts_on_the_plain_environment(agent
             action, state = policy.predict(observation, state=state, deterministic=deterministic)
             assert env.action_space.contains(action)
             observation = env.step(action)[0]
+
+
+@pytest.mark.parametrize("agent", presets("agents"))
+def test_every_preset_trains_on_the_plain_torch_that_a_gpu_runs(agent, plain_torch):
+    expected = quick([EMPTY, OBSTACLES, LAVA], agent, "kernels", steps=256)
+    plain_torch()
+    assert quick([EMPTY, OBSTACLES, LAVA], agent, steps=256).steps == expected.steps
+    views = torch.from_numpy(clrl.envs.make_vec(LAVA).reset())
+    policies = [clrl.load(run).policy(LAVA).get_distribution(views).distribution.probs for run in ("run", "kernels")]
+    torch.testing.assert_close(*policies, atol=0.02, rtol=0)
 
 
 def test_an_agent_is_scored_on_tasks_that_it_never_met():

@@ -9,7 +9,15 @@ from clrl.agents import kernels
 from clrl.agents.batch import Batch, Outputs
 from clrl.agents.kernels import categorical
 
-TERMS = ("loss/ppo", "loss/policy", "loss/value", "loss/entropy", "train/approx_kl", "train/clip_fraction")
+TERMS = (
+    "loss/ppo",
+    "loss/policy",
+    "loss/value",
+    "loss/entropy",
+    "loss/loosening",
+    "train/approx_kl",
+    "train/clip_fraction",
+)
 
 
 class Objective(NamedTuple):
@@ -20,6 +28,8 @@ class Objective(NamedTuple):
     entropy_weight: float
     value_weight: float
     floor: float
+    loosening_weight: float
+    least_share: float
 
     def __call__(self, outputs: Outputs, batch: Batch) -> tuple[Tensor, Tensor]:
         """The loss, and the values of `TERMS`."""
@@ -40,6 +50,10 @@ class Objective(NamedTuple):
         values = outputs.values.clamp(batch.values - self.value_clip, batch.values + self.value_clip)
         value_loss = (values - batch.returns).square().mean()
         entropy_loss = (log_probs.exp() * log_probs).sum(1).mean()
-        loss = policy_loss + self.entropy_weight * entropy_loss + self.value_weight * value_loss
+        allowed = outputs.logits > categorical.RULED_OUT / 2
+        least = self.least_share / allowed.sum(1, keepdim=True)
+        looser = log_probs.detach().maximum(least.log()).where(allowed, categorical.RULED_OUT).log_softmax(1)
+        loosening = self.loosening_weight * (looser.exp() * (looser - log_probs)).sum(1).mean()
+        loss = policy_loss + self.entropy_weight * entropy_loss + self.value_weight * value_loss + loosening
         divergence, clipped = (ratio - 1 - log_ratio).mean(), ((ratio - 1).abs() > self.clip).float().mean()
-        return loss, torch.stack([loss, policy_loss, value_loss, entropy_loss, divergence, clipped]).detach()
+        return loss, torch.stack([loss, policy_loss, value_loss, entropy_loss, loosening, divergence, clipped]).detach()

@@ -16,6 +16,7 @@ from clrl.agents.backends.rollout import prepare_rollout
 from clrl.agents.batch import Batch
 from clrl.agents.learner import Learner
 from clrl.agents.method import Method
+from clrl.agents.recent_score import RecentScore
 from clrl.agents.settings import Linear
 from clrl.envs.vec import Envs, Step
 from clrl.errors import finite
@@ -27,30 +28,33 @@ def _schedule(value: float | Linear) -> Callable[[float], float]:
 
 
 class PPO(stable_baselines3.PPO):
-    """The update is SB3's but for two guards against collapse, `advantage_floor` and `reset_values`.
+    """The update is SB3's but for three guards: `reset_values`, `advantage_floor` and `loosening`.
 
     Normalising advantages blows the critic's noise up to full size whenever there is little else in them:
     before a task's first reward, and once it is mastered. So each stretch starts with every value at 0, and
     the divisor gains a share of the largest return met in the stretch, which suits any scale of reward.
+
+    An inherited policy may give an action that the new task needs almost no chance. The entropy bonus cannot
+    mend that, since its gradient shrinks with the chance. That of a divergence from a looser policy does not.
     """
 
     rollout: Batch
 
     def __init__(self, learner: Learner, methods: list[Method]) -> None:
         given = learner.config.hyperparameters
-        shared = given.model_dump(exclude={"learning_rate", "clip_range", "clip_range_vf", "policy_kwargs", "ent_coef"})
+        shared = given.model_dump(exclude={"learning_rate", "clip_range", "policy_kwargs", "ent_coef"})
         super().__init__(
             Policy,
             None,  # type: ignore[arg-type]
             learning_rate=_schedule(given.learning_rate),
             clip_range=_schedule(given.clip_range),
-            clip_range_vf=_schedule(given.clip_range_vf or math.inf),
             device=learner.device,
             _init_setup_model=False,
             **shared,
         )
         self.learner, self.methods, self.n_envs = learner, methods, learner.config.n_envs
         self._setup_lr_schedule()
+        self._entropy_schedule = _schedule(given.ent_coef)
         self.policy = Policy(learner.network, learner.spaces)
         self.observation_space, self.action_space = self.policy.observation_space, self.policy.action_space
         self.rollout_buffer = None  # type: ignore[assignment]
@@ -65,6 +69,7 @@ class PPO(stable_baselines3.PPO):
     def begin_stretch(self) -> None:
         self.policy.network = self.learner.network
         self._largest_return = 0.0
+        self.learner.recent_score = RecentScore([self.learner.score_ranges[task] for task in self.learner.envs.tasks])
         if self.learner.config.reset_values:
             self.learner.network.zero_values()
 
@@ -94,6 +99,7 @@ class PPO(stable_baselines3.PPO):
 
     def _gather(self, n_steps: int, on_step: Callable[[Step], None] | None = None) -> None:
         transitions = self.learner.collect(n_steps, on_step=on_step)
+        self.learner.recent_score.add(transitions)
         for method in self.methods:
             method.observe(transitions)
         self.rollout = prepare_rollout(transitions, self.learner.network, self.n_envs, self.gae_lambda)
@@ -103,9 +109,14 @@ class PPO(stable_baselines3.PPO):
         learning_rate = self.lr_schedule(progress)
         self._largest_return = max(self._largest_return, float(self.rollout.returns.abs().max()))
         floor = 1e-8 + learner.config.advantage_floor * self._largest_return if self.normalize_advantage else 0.0
-        clips = self.clip_range(progress), self.clip_range_vf(progress)  # type: ignore[operator, misc]
-        self.ent_coef = _schedule(learner.config.hyperparameters.ent_coef)(progress)
-        objective = Objective(*clips, self.ent_coef, self.vf_coef, floor)
+        self.ent_coef = self._entropy_schedule(progress)
+        value_clip = learner.config.hyperparameters.clip_range_vf or math.inf
+        clip = self.clip_range(progress)  # type: ignore[operator]
+        loosening = learner.config.loosening
+        need = learner.recent_score.short_of(loosening.fade_at) * max(1 - learner.progress / loosening.until, 0)
+        objective = Objective(
+            clip, value_clip, self.ent_coef, self.vf_coef, floor, loosening.strength * need, loosening.least_share
+        )
         reports, method_reports = [], []
         epochs = (self.rollout.shuffled(self.batch_size, self._minibatch_rng) for _ in range(self.n_epochs))
         for minibatch in (minibatch for epoch in epochs for minibatch in epoch):

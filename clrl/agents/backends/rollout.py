@@ -19,7 +19,14 @@ def prepare_rollout(transitions: Batch, network: Network, n_envs: int, gae_lambd
     rollout.values = values[:count]
     final_values = torch.zeros_like(rollout.values).masked_scatter_(stops, values[count:])
     chosen = transitions.choices >= 0
-    columns = (transitions.rewards + transitions.bonuses).float(), transitions.discounts, stops, chosen, rollout.values, final_values
+    columns = (
+        (transitions.rewards + transitions.bonuses).float(),
+        transitions.discounts,
+        stops,
+        chosen,
+        rollout.values,
+        final_values,
+    )
     advantages = _estimate_advantages(n_envs, gae_lambda, *(column.cpu().numpy() for column in columns))
     rollout.advantages = torch.from_numpy(advantages).to(values.device)
     rollout.returns = rollout.advantages + rollout.values

@@ -10,6 +10,9 @@ from torch import Tensor
 
 from clrl.agents.kernels import FAST_MATH
 
+# The logit of an action that a task does not have. It is finite, so that 0 times it stays 0.
+RULED_OUT = -1e9
+
 
 class KnownGradients(torch.autograd.Function):
     """Joins a loss to the graph: `apply(loss, gradients, *inputs)`, with a gradient for each input."""
@@ -56,6 +59,34 @@ def sample(logits: np.ndarray, limits: np.ndarray, uniforms: np.ndarray) -> tupl
     return actions, log_probs
 
 
+@njit(inline="always")
+def _loosen(
+    logits: np.ndarray,
+    row: int,
+    shift: float,
+    chances: np.ndarray,
+    least_share: float,
+    gradient: np.ndarray,
+    weight: float,
+) -> float:
+    """The divergence from the policy with its least chances raised. Adds `weight` times its gradient."""
+    allowed = 0
+    for action in range(len(chances)):
+        allowed += logits[row, action] > RULED_OUT / 2
+    least = least_share / allowed
+    total, gap, log_least = 1.0, 0.0, math.log(least)
+    for action in range(len(chances)):
+        if chances[action] < least and logits[row, action] > RULED_OUT / 2:
+            total += least - chances[action]
+            gap += least * (log_least - logits[row, action] + shift)
+    if total == 1:
+        return 0.0
+    for action in range(len(chances)):
+        if logits[row, action] > RULED_OUT / 2:
+            gradient[row, action] += weight * (chances[action] - max(chances[action], least) / total)
+    return gap / total - math.log(total)
+
+
 @njit(cache=True, fastmath=FAST_MATH, error_model="numpy")
 def ppo_loss(
     settings: tuple[float, ...],
@@ -68,7 +99,7 @@ def ppo_loss(
     returns: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The terms of `backends.objective.TERMS`, and the gradients of their total by logits and by values."""
-    clip, value_clip, entropy_weight, value_weight, floor = settings
+    clip, value_clip, entropy_weight, value_weight, floor, loosening_weight, least_share = settings
     count = len(logits)
     centre, spread = 0.0, 1.0
     if floor > 0 and count > 1:
@@ -76,7 +107,7 @@ def ppo_loss(
         spread = math.sqrt(((advantages - centre) ** 2).sum() / (count - 1)) + floor
     by_logits, by_values = np.empty_like(logits), np.empty_like(values)
     chances = np.empty(logits.shape[1], np.float32)
-    policy_loss = value_loss = entropy_loss = divergence = clipped = 0.0
+    policy_loss = value_loss = entropy_loss = loosening = divergence = clipped = 0.0
     for row in range(count):
         shift, entropy = _softmax(logits, row, chances), np.float32(0)
         for action in range(len(chances)):
@@ -88,6 +119,10 @@ def ppo_loss(
         for action in range(len(chances)):
             by_logits[row, action] = chances[action] * (pull + push * (logits[row, action] - shift + entropy))
         by_logits[row, actions[row]] -= pull
+        if loosening_weight:
+            loosening += loosening_weight * _loosen(
+                logits, row, shift, chances, least_share, by_logits, loosening_weight / count
+            )
 
         change = values[row] - old_values[row]
         free = abs(change) <= value_clip
@@ -99,8 +134,12 @@ def ppo_loss(
         entropy_loss -= float(entropy)
         divergence += ratio - 1 - log_ratio
         clipped += abs(ratio - 1) > clip
-    total = policy_loss + entropy_weight * entropy_loss + value_weight * value_loss
-    return (np.array([total, policy_loss, value_loss, entropy_loss, divergence, clipped]) / count, by_logits, by_values)
+    total = policy_loss + entropy_weight * entropy_loss + value_weight * value_loss + loosening
+    return (
+        np.array([total, policy_loss, value_loss, entropy_loss, loosening, divergence, clipped]) / count,
+        by_logits,
+        by_values,
+    )
 
 
 @njit(cache=True, fastmath=FAST_MATH, error_model="numpy")

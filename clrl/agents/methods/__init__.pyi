@@ -11,4 +11,3 @@ from .scratch import Scratch as Scratch
 from .shrink_perturb import ShrinkPerturb as ShrinkPerturb
 from .skills import Skills as Skills
 from .sler import SLER as SLER
-from .loosen import Loosen as Loosen

@@ -13,11 +13,14 @@ class EWC(Method):
 
     The penalty is strength / 2 * sum over tasks of F * (weights - the task's weights)^2. A sum of quadratics
     is a quadratic, so one importance and one anchor hold it exactly, however many tasks there are.
+
+    At full strength from the start, the policy is too stiff to find a hard task's first reward. So the
+    strength rises with the square of the time over the first `warm_up` of a stretch. The paper has none.
     """
 
     role = "protection"
-    strength: NonNegative = 100.0
-    warm_up: Share = 0.0
+    strength: NonNegative = 30.0
+    warm_up: Share = 0.7
     fisher_states: Count = 4096
 
     def setup(self) -> None:
@@ -40,19 +43,20 @@ class EWC(Method):
         self.least_penalty += float((share * fisher * (weights - self.anchor).square()).sum())
         self.anchor = weights.lerp(self.anchor, share)
 
+    @property
+    def _strength_now(self) -> float:
+        return self.strength * (min(self.learner.progress / self.warm_up, 1) ** 2 if self.warm_up else 1)
+
     def penalty(self) -> Tensor | float:
         if self.importance is None:
             return 0.0
         distance = self.importance @ (self.learner.weights - self.anchor).square_()
-        return self.strength / 2 * (distance + self.least_penalty)
+        return self._strength_now / 2 * (distance + self.least_penalty)
 
     def before_step(self) -> None:
         if self.importance is not None:
-            self.learner.gradient.addcmul_(
-                self.importance,
-                self.learner.weights - self.anchor,
-                value=self.strength * (min(self.learner.progress / self.warm_up, 1) ** 2 if self.warm_up else 1),
-            )
+            distance = self.learner.weights - self.anchor
+            self.learner.gradient.addcmul_(self.importance, distance, value=self._strength_now)
 
 
 class OnlineEWC(EWC):

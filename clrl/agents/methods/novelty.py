@@ -1,26 +1,29 @@
 import torch
 
 from clrl.agents.batch import Batch
-from clrl.agents.exploration import Exploration
+from clrl.agents.method import Method
 from clrl.agents.novelty import Counts, Distillation
-from clrl.settings import NonNegative
+from clrl.settings import NonNegative, Positive
 
 
-class Novelty(Exploration):
+class Novelty(Method):
     """A bonus for new observations that fades as the task's score rises. It never enters a score.
 
-    `bonus` is a share of the task's score range.
+    `bonus` is a share of the task's score range. It is gone when the recent score reaches `fade_at`.
     """
 
     bonus: NonNegative = 0.02
+    fade_at: Positive = 0.5
 
     def setup(self) -> None:
-        super().setup()
         self.measure = (Counts if self.learner.spaces.observation == "view" else Distillation)(self.learner)
 
+    def end_task(self, task: int) -> None:
+        self.setup()
+
     def observe(self, transitions: Batch) -> None:
-        super().observe(transitions)
-        worst, best = self.score_ranges()
-        scale = torch.tensor(self.bonus * self.need * (best - worst), dtype=torch.float32, device=self.learner.device)
-        transitions.bonuses += (paid := (scale * self.measure(transitions).view(-1, len(scale))).flatten())
+        recent = self.learner.recent_score
+        scale = torch.from_numpy(self.bonus * recent.short_of(self.fade_at) * recent.spans).to(transitions.bonuses)
+        paid = (scale * self.measure(transitions).view(-1, len(scale))).flatten()
+        transitions.bonuses += paid
         self.learner.log("novelty/bonus", paid.mean())

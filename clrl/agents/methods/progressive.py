@@ -11,6 +11,9 @@ from clrl.agents.probing import probe
 from clrl.errors import InputError
 from clrl.settings import Count, Share
 
+# At the laterals, in each stretch. Each costs a pass for every earlier column.
+_LOOKS = 20
+
 
 class Progressive(Method):
     """A new column for each task, with lateral adapters from all the earlier, frozen ones (Rusu 2016).
@@ -28,6 +31,7 @@ class Progressive(Method):
         if not (towers.pi and towers.vf):
             raise InputError("progressive needs hidden layers in net_arch, for its laterals to read")
         self.columns = Lineage(self._build)
+        self.looks = 0
 
     def _build(self, task: int, earlier: list[Network]) -> Network:
         plain, rng = self.learner.new_network(key=task), self.learner.torch_generator(task, 2)
@@ -43,19 +47,15 @@ class Progressive(Method):
         return self.columns.network(task)
 
     def start_task(self, task: int) -> None:
+        self.looks = 0
         earlier, network = self.columns.sources[::-1], self.columns.start(task)
         if self.start == "best" and task == len(earlier) > 1:
             _copy(earlier[np.argmax(probe(self.learner, earlier, self.probe_share))], network)
 
     def observe(self, transitions: Batch) -> None:
         network = cast(ColumnNetwork, self.learner.network)
-        # Twenty looks a stretch are enough for a chart, and each costs a pass for every column.
-        if (
-            network.earlier
-            and (self.learner.steps_left // len(transitions))
-            % (self.learner.stretch_steps // len(transitions) // 20 + 1)
-            == 0
-        ):
+        if network.earlier and self.learner.progress * _LOOKS >= self.looks:
+            self.looks += 1
             for name, use in zip(
                 self.learner.task_names, network.lateral_use(transitions.observations[-256:]), strict=False
             ):

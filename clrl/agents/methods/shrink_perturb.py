@@ -8,9 +8,8 @@ class ShrinkPerturb(Method):
     """Restore plasticity before each later task: shrink the weights and add fresh ones (Ash and Adams 2020)."""
 
     role = "weights"
-    shrink: Share = 0.6
-    perturb: NonNegative = 0.4
-    actor: bool = True
+    shrink: Share = 0.7
+    perturb: NonNegative = 0.3
 
     def setup(self) -> None:
         self.stretches = 0
@@ -18,8 +17,7 @@ class ShrinkPerturb(Method):
     @torch.no_grad()
     def start_task(self, task: int) -> None:
         if self.stretches:
-            networks = self.learner.network, self.learner.new_network(key=self.stretches)
-            old, fresh = (network if self.actor else network.critic for network in networks)
+            old, fresh = self.learner.network, self.learner.new_network(key=self.stretches)
             for weight, noise in zip(old.parameters(), fresh.parameters(), strict=True):
                 weight.mul_(self.shrink).add_(noise, alpha=self.perturb)
         self.stretches += 1

@@ -25,9 +25,9 @@ class Skills(Method):
 
     role = "networks"
     storage: Literal["array", "distilled"] = "array"
-    skill_steps: Count = 3
-    head_start: NonNegative = 3.0
-    probe_share: Share = 0.08
+    skill_steps: Count = 2
+    head_start: NonNegative = 2.5
+    probe_share: Share = 0.04
     fit_steps: Count = 1500
     memory: Count = 50_000
 

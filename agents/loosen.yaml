@@ -1,2 +1,0 @@
-description: Fine-tuning that tries every action until a task starts to succeed.
-methods: [loosen]
