@@ -1,2 +1,4 @@
-description: The agent to start with. It is clone.
-methods: [clone]
+description: The agent to start with. Cloning, with a bonus for novelty.
+methods:
+  - clone: {strength: 0.3, batch_size: 128}
+  - novelty

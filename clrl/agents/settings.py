@@ -72,12 +72,12 @@ class Hyperparameters(Settings):
 class Loosening(Settings):
     """Early in a stretch, a pull that lifts every action to `least_share` of the chance that uniform play gives.
 
-    It is gone when the recent score reaches `fade_at`, or the share `until` of the stretch is done.
+    It is gone once the recent score has reached `fade_at`, or the share `until` of the stretch is done.
     """
 
     strength: NonNegative = 2.0
     least_share: Annotated[float, Field(gt=0, le=1)] = 0.35
-    fade_at: Positive = 0.15
+    fade_at: Positive = 0.03
     until: Positive = 0.4
 
 

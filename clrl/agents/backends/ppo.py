@@ -16,7 +16,7 @@ from clrl.agents.backends.rollout import prepare_rollout
 from clrl.agents.batch import Batch
 from clrl.agents.learner import Learner
 from clrl.agents.method import Method
-from clrl.agents.recent_score import RecentScore
+from clrl.agents.recent_score import RecentScore, fading
 from clrl.agents.settings import Linear
 from clrl.envs.vec import Envs, Step
 from clrl.errors import finite
@@ -113,7 +113,7 @@ class PPO(stable_baselines3.PPO):
         value_clip = learner.config.hyperparameters.clip_range_vf or math.inf
         clip = self.clip_range(progress)  # type: ignore[operator]
         loosening = learner.config.loosening
-        need = learner.recent_score.short_of(loosening.fade_at) * max(1 - learner.progress / loosening.until, 0)
+        need = fading(learner.recent_score.peak, loosening.fade_at) * fading(learner.progress, loosening.until)
         objective = Objective(
             clip, value_clip, self.ent_coef, self.vf_coef, floor, loosening.strength * need, loosening.least_share
         )

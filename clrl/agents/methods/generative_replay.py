@@ -17,7 +17,7 @@ class GenerativeReplay(Rehearsal):
     states_per_task: Count = 10_000
     width: Count = 128
     latent: Count = 8
-    fit_steps: Count = 900
+    fit_steps: Count = 750
     learning_rate: Positive = 5e-3
 
     def setup(self) -> None:

@@ -3,6 +3,7 @@ import torch
 from clrl.agents.batch import Batch
 from clrl.agents.method import Method
 from clrl.agents.novelty import Counts, Distillation
+from clrl.agents.recent_score import fading
 from clrl.settings import NonNegative, Positive
 
 
@@ -12,8 +13,8 @@ class Novelty(Method):
     `bonus` is a share of the task's score range. It is gone when the recent score reaches `fade_at`.
     """
 
-    bonus: NonNegative = 0.02
-    fade_at: Positive = 0.5
+    bonus: NonNegative = 0.01
+    fade_at: Positive = 1.0
 
     def setup(self) -> None:
         self.measure = (Counts if self.learner.spaces.observation == "view" else Distillation)(self.learner)
@@ -23,7 +24,7 @@ class Novelty(Method):
 
     def observe(self, transitions: Batch) -> None:
         recent = self.learner.recent_score
-        scale = torch.from_numpy(self.bonus * recent.short_of(self.fade_at) * recent.spans).to(transitions.bonuses)
+        scale = torch.from_numpy(self.bonus * fading(recent.value, self.fade_at) * recent.spans).to(transitions.bonuses)
         paid = (scale * self.measure(transitions).view(-1, len(scale))).flatten()
         transitions.bonuses += paid
         self.learner.log("novelty/bonus", paid.mean())

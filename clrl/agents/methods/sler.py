@@ -26,7 +26,7 @@ class SLER(Rehearsal):
     horizon: Count = 32
     recent_states: Count = 30_000
     width: Count = 128
-    fit_steps: Count = 900
+    fit_steps: Count = 750
     learning_rate: Positive = 5e-3
 
     def setup(self) -> None:
