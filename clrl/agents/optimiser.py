@@ -25,10 +25,17 @@ class Adam:
         self.gradient, self._mean, self._square = (torch.zeros_like(self.weights) for _ in range(3))
         self._steps = 0
         sizes = [parameter.numel() for parameter in trained]
-        for parameter, weights, gradient in zip(
-            trained, self.weights.split(sizes), self.gradient.split(sizes), strict=True
-        ):
-            parameter.data, parameter.grad = weights.view_as(parameter), gradient.view_as(parameter)
+        pieces = zip(trained, self.weights.split(sizes), self.gradient.split(sizes), strict=True)
+        self._links = [(part, weights.view_as(part), gradient.view_as(part)) for part, weights, gradient in pieces]
+        self.link()
+
+    def link(self) -> None:
+        """Take the storage back from anything that replaced it, as `zero_grad` and `.data = ...` do."""
+        for parameter, weights, gradient in self._links:
+            if parameter.data_ptr() != weights.data_ptr():
+                parameter.data = weights.copy_(parameter.detach())
+            if parameter.grad is not gradient:
+                parameter.grad = gradient
 
     def step(self, learning_rate: float, max_norm: float = math.inf) -> None:
         """Clip the gradient, step, and clear the gradient."""

@@ -149,6 +149,18 @@ def test_clipping_comes_after_the_methods_part():
     assert agent.learner.optimiser.state_dict()["mean"].norm() <= 0.5
 
 
+def test_a_method_that_replaces_gradients_or_storage_does_not_stop_training():
+    class Tidy(Method):
+        def after_step(self):
+            self.learner.network.zero_grad()
+            torch.nn.utils.vector_to_parameters(self.learner.weights.clone(), self.learner.network.parameters())
+
+    agents = [started(methods=methods)[0] for methods in ([], [Tidy()])]
+    for agent in agents:
+        finish(agent)
+    assert torch.equal(*(agent.learner.weights for agent in agents))
+
+
 def test_a_method_object_can_serve_many_runs():
     method = EWC()
     quick(agent=[method], out="first")

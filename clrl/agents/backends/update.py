@@ -12,6 +12,7 @@ from clrl.agents.method import Method
 
 def forward(learner: Learner, methods: list[Method], minibatch: Batch) -> tuple[Outputs, dict[str, Tensor]]:
     """The network's outputs on the minibatch, and the methods' loss terms by name, from one pass."""
+    learner.optimiser.link()
     batches = [method.batch(minibatch) for method in methods]
     parts = [minibatch, *(batch for batch in batches if batch is not None and batch is not minibatch)]
     if len(parts) == 1:
