@@ -32,6 +32,23 @@ def test_it_shows_the_scores_metrics_losses_pictures_and_settings(pictures):
     assert steps == (1280, 1920) and values[-1] == pytest.approx(result.metrics["forgetting"])
 
 
+@pytest.mark.parametrize(
+    ("agent", "tag"),
+    [
+        ("chain", "chain/divergence_from_prior"),
+        ("progressive", f"laterals/{EMPTY}"),
+        ("skills", f"skills/{EMPTY}"),
+        ("generative-replay", "generative-replay/real above, generated below"),
+        ("sler", "sler/real above, regenerated below"),
+        ("novelty", "novelty/bonus"),
+    ],
+)
+def test_a_method_shows_its_inside(agent, tag):
+    quick(agent=agent)
+    tags = events("run/tensorboard").Tags()
+    assert tag in tags["scalars"] + tags["images"]
+
+
 def test_curves_do_not_double_back_after_a_resume(monkeypatch):
     quick(out="whole")
     train_with_kills(monkeypatch, Agent, "end", 2)
