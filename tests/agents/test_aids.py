@@ -42,7 +42,7 @@ def test_the_bonus_is_a_share_of_the_score_range_and_fades_as_the_score_rises():
     novelty.observe(early := seeing([1], [1]))
     novelty.learner.recent_score.add(seeing([1] * 200, [1] * 200, [9.0] * 200))
     novelty.observe(late := seeing([2], [0]))
-    assert (early.bonuses.item(), late.bonuses.item()) == (1, 0)
+    assert (early.bonuses.item(), late.bonuses.item()) == pytest.approx((1, 1 - 0.9 * (1 - 0.99**200)))
 
 
 def test_the_bonus_never_enters_a_score():

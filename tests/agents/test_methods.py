@@ -145,7 +145,7 @@ def test_clipping_comes_after_the_methods_part():
             self.learner.gradient.add_(1000)
 
     agent, _ = started(methods=[Shove()])
-    finish(agent)
+    agent.learn_rollout()
     assert agent.learner.optimiser.state_dict()["mean"].norm() <= 0.5
 
 

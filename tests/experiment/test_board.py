@@ -26,8 +26,8 @@ def test_it_shows_the_scores_metrics_losses_pictures_and_settings(pictures):
     assert "_hparams_/session_start_info" in main.PluginTagToContent("hparams")
     scores = dict(curve(root / f"02-{DOOR_KEY}", "all_tasks/score"))
     assert [scores[step] for step in result.boundaries] == pytest.approx(result.scores[:, 1])
-    spikes = {round(step / 32) * 32 for step, height in curve(root / "boundaries", "all_tasks/score") if height}
-    assert spikes == {640, 1280, 1920}
+    spikes = [step for step, height in curve(root / "boundaries", "all_tasks/score") if height]
+    assert spikes == [boundary - before for boundary in (640, 1280, 1920) for before in range(18, 11, -1)]
     steps, values = zip(*curve(root, "metrics/forgetting"), strict=True)
     assert steps == (1280, 1920) and values[-1] == pytest.approx(result.metrics["forgetting"])
 
