@@ -1,12 +1,12 @@
 """Compiled stand-ins for torch expressions whose cost on a CPU is mostly overhead or multiplying zeros.
 
 Each is tested against the expression that it replaces, which is what runs on any other device.
+
+No loop that writes memory may use numba's `fastmath`. LLVM picks a loop's vector or scalar form by where the
+arrays happen to lie, and with `fastmath` the two can round differently, so that one seed gives two results.
 """
 
 import torch
-
-# All of LLVM's licences to reorder arithmetic, but NaN and infinity must still come through.
-FAST_MATH = {"reassoc", "contract", "arcp", "nsz", "afn"}
 
 
 def apply_to(tensor: torch.Tensor) -> bool:

@@ -8,8 +8,6 @@ import torch
 from numba import njit
 from torch import Tensor
 
-from clrl.agents.kernels import FAST_MATH
-
 # The logit of an action that a task does not have. It is finite, so that 0 times it stays 0.
 RULED_OUT = -1e9
 
@@ -42,7 +40,7 @@ def _softmax(logits: np.ndarray, row: int, chances: np.ndarray) -> float:
     return top + math.log(total)
 
 
-@njit(cache=True, fastmath=FAST_MATH, error_model="numpy")
+@njit(cache=True, error_model="numpy")
 def sample(logits: np.ndarray, limits: np.ndarray, uniforms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """An action under each row's limit, and its log-probability. A negative uniform takes the likeliest."""
     actions, log_probs = np.zeros(len(logits), np.int64), np.empty(len(logits), np.float32)
@@ -87,7 +85,7 @@ def _loosen(
     return gap / total - math.log(total)
 
 
-@njit(cache=True, fastmath=FAST_MATH, error_model="numpy")
+@njit(cache=True, error_model="numpy")
 def ppo_loss(
     settings: tuple[float, ...],
     logits: np.ndarray,
@@ -142,7 +140,7 @@ def ppo_loss(
     )
 
 
-@njit(cache=True, fastmath=FAST_MATH, error_model="numpy")
+@njit(cache=True, error_model="numpy")
 def divergence(targets: np.ndarray, logits: np.ndarray) -> tuple[float, np.ndarray]:
     """The mean KL divergence from the targets' distribution to the logits', and its gradient."""
     total, gradient = 0.0, np.empty_like(logits)

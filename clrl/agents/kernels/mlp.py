@@ -9,7 +9,6 @@ from numba import njit
 from torch import Tensor
 
 from clrl.agents import kernels
-from clrl.agents.kernels import FAST_MATH
 from clrl.agents.kernels.views import SparseViews
 
 
@@ -93,7 +92,7 @@ def _gather_repeats(gradient: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray,
     return gathered, total
 
 
-@njit(cache=True, fastmath=FAST_MATH)
+@njit(cache=True)
 def _through_activation(gradient: np.ndarray, outputs: np.ndarray, tanh: bool) -> np.ndarray:
     """Carry `gradient` back through the activation in place, and return its column sums."""
     total = np.zeros(gradient.shape[1], np.float32)

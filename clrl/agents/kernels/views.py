@@ -8,7 +8,6 @@ cells are unseen, so each view starts from the sum for nothing seen and adds onl
 import numpy as np
 from numba import njit
 
-from clrl.agents.kernels import FAST_MATH
 from clrl.envs.spaces import VIEW_CHANNELS
 
 OBJECTS, COLOURS, STATES = VIEW_CHANNELS
@@ -135,7 +134,7 @@ def _transpose(starts: np.ndarray, members: np.ndarray, n_columns: int) -> tuple
     return ends[:-1], rows
 
 
-@njit(cache=True, fastmath=FAST_MATH)
+@njit(cache=True)
 def _sum_rows(starts: np.ndarray, members: np.ndarray, table: np.ndarray, base: np.ndarray) -> np.ndarray:
     """For each compressed row, `base` plus the rows of `table` that it lists."""
     width = len(base)
@@ -157,7 +156,7 @@ def _sum_rows(starts: np.ndarray, members: np.ndarray, table: np.ndarray, base: 
     return sums
 
 
-@njit(cache=True, fastmath=FAST_MATH)
+@njit(cache=True)
 def _product(
     starts: np.ndarray, members: np.ndarray, sights: np.ndarray, blanks: bool, weight: np.ndarray, bias: np.ndarray
 ) -> np.ndarray:
@@ -176,7 +175,7 @@ def _product(
     return _sum_rows(starts, members, differences, nothing_seen)
 
 
-@njit(cache=True, fastmath=FAST_MATH)
+@njit(cache=True)
 def _transposed_product(
     starts: np.ndarray,
     members: np.ndarray,
