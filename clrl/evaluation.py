@@ -2,16 +2,22 @@
 
 from collections.abc import Callable
 from contextlib import closing
+from statistics import fmean
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from minigrid.minigrid_env import MiniGridEnv
 
+from clrl.envs.adapters import Adapter
+from clrl.envs.catalogue import SCORE_RANGES
+from clrl.envs.inspection import measure_task
 from clrl.envs.making import make_env, make_simulator
 from clrl.envs.seeds import evaluation_seeds
 from clrl.envs.sequence import Evaluation, Task
-from clrl.envs.spaces import TaskSpaces
+from clrl.envs.spaces import TaskFacts, TaskSpaces
+from clrl.envs.trials import random_actions
+from clrl.errors import InputError
 from clrl.generators import Stream, generator, seeded_globals
 
 # How many environments that run as themselves are kept for a task.
@@ -29,11 +35,12 @@ class Episodes(NamedTuple):
 class Evaluator:
     """Plays whole episodes of one task. Episode k has the same seed and random numbers every time."""
 
-    def __init__(self, task: Task, settings: Evaluation, seed: int) -> None:
+    def __init__(self, task: Task, settings: Evaluation, seed: int, adapter: Adapter | None = None) -> None:
         self._settings, self._seed = settings, seed
         self._seeds = evaluation_seeds(task, settings.episodes)
         with seeded_globals(generator(seed, Stream.EVALUATION)):
-            self._simulator = make_simulator(task, settings.episodes, settings.episodes, _PLAIN_WIDTH)
+            simulator = make_simulator(task, settings.episodes, settings.episodes, _PLAIN_WIDTH)
+        self._simulator = adapter.adapt(simulator) if adapter else simulator
 
     @torch.no_grad()
     def play(self, choose: Choose, episodes: int | None = None) -> Episodes:
@@ -68,26 +75,45 @@ class Evaluator:
         self._simulator.close()
 
 
+def find_facts(task: Task) -> TaskFacts:
+    with seeded_globals(generator(0, Stream.GLOBAL)):
+        facts = measure_task(task)
+        return TaskFacts(**dict(facts) | {"score_range": find_score_range(task, facts.spaces)})
+
+
 def find_score_range(task: Task, spaces: TaskSpaces) -> tuple[float, float] | None:
-    """The returns that score 0 and 1: the task's own, MiniGrid's, or random play's and the id's threshold."""
-    if task.score_range:
-        return task.score_range
+    """The returns that score 0 and 1: the task's own, a known pair, or random play's and the id's threshold."""
+    if task.scored_by == "success" and _play_at_random(task, spaces, 1).success is None:
+        raise InputError(f"task {task.label}: it is scored by success, and its `info` has no `is_success` or `success`")
+    if task.score_range or task.id in SCORE_RANGES:
+        return task.score_range or SCORE_RANGES[str(task.id)]
+    if task.scored_by == "success":
+        return None
     with closing(make_env(task)) as env:
         if isinstance(env.unwrapped, MiniGridEnv):
             return float(env.unwrapped.reward_range[0]), float(env.unwrapped.reward_range[1])
         threshold = env.spec.reward_threshold if env.spec else None
     if threshold is None:
         return None
-
-    def at_random(observations: np.ndarray, uniforms: np.ndarray, state: None) -> tuple[np.ndarray, None]:
-        return (uniforms * spaces.n_actions).astype(np.int64), None
-
-    with closing(Evaluator(task, Evaluation(episodes=_PLAIN_WIDTH), seed=0)) as evaluator:
-        random_return = float(np.mean(evaluator.play(at_random).returns))
+    random_return = float(np.mean(_play_at_random(task, spaces, _PLAIN_WIDTH).returns))
     return (random_return, float(threshold)) if random_return < threshold else None
 
 
-def score(mean_return: float, score_range: tuple[float, float] | None) -> float:
+def _play_at_random(task: Task, spaces: TaskSpaces, episodes: int) -> Episodes:
+    rng = np.random.default_rng(0)
+
+    def choose(observations: np.ndarray, uniforms: np.ndarray, state: None) -> tuple[np.ndarray, None]:
+        if spaces.continuous:
+            return random_actions(spaces, len(uniforms), rng), None
+        return (uniforms * spaces.n_actions).astype(np.int64), None
+
+    with closing(Evaluator(task, Evaluation(episodes=episodes), seed=0)) as evaluator:
+        return evaluator.play(choose)
+
+
+def score(episodes: Episodes, task: Task, facts: TaskFacts) -> float:
     """NaN without a range."""
-    worst, best = score_range or (np.nan, np.nan)
-    return (mean_return - worst) / (best - worst)
+    if task.scored_by == "success":
+        return episodes.success or 0.0
+    worst, best = facts.score_range or (np.nan, np.nan)
+    return (fmean(episodes.returns) - worst) / (best - worst)

@@ -66,6 +66,10 @@ def compute(life: Life, reference_auc: Sequence[float] | None = None) -> dict[st
     return {name: None if math.isnan(value) else float(value) for name, value in values.items()}
 
 
+def names() -> list[str]:
+    return list(compute(Life(np.zeros((2, 1)), [0], [0, 1], [Curve(np.arange(2), np.zeros(2))])))
+
+
 def _latest_stretches(life: Life) -> np.ndarray:
     """For each row and task, the task's latest stretch up to that row, or 0 before its first."""
     latest = np.zeros(life.scores.shape, int)

@@ -56,6 +56,21 @@ class Settings(BaseModel):
         return checked
 
 
+def given_fields(value: Any) -> Any:
+    """Settings as plain dictionaries of only what was set, so that the rest can still take other defaults."""
+    if not isinstance(value, Settings):
+        return value
+    return {name: given_fields(item) for name, item in value if name in value.model_fields_set}
+
+
+def laid_over(under: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
+    """Both, merged at every depth. `over` wins."""
+    return under | {
+        key: laid_over(under[key], value) if isinstance(value, dict) and isinstance(under.get(key), dict) else value
+        for key, value in over.items()
+    }
+
+
 @contextmanager
 def blaming(source: str) -> Iterator[None]:
     """Report a validation failure inside the block as a mistake in `source`."""

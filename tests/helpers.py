@@ -1,9 +1,11 @@
+import copy
 import json
 from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
 import torch
+from gymnasium.spaces import Box, Dict, Discrete
 
 import clrl
 from clrl.agents import Agent, AgentConfig
@@ -11,13 +13,21 @@ from clrl.agents.registry import built_in
 from clrl.config.resolve import resolve_agent
 from clrl.envs.sequence import Sequence
 from clrl.envs.vec import training_envs
+from clrl.evaluation import find_facts
 from clrl.experiment import checkpoint
-from clrl.experiment.stored import find_facts
 
 ROOT = Path(__file__).parent.parent
 EMPTY, DOOR_KEY, LAVA = "MiniGrid-Empty-Random-5x5-v0", "MiniGrid-DoorKey-5x5-v0", "MiniGrid-LavaGapS5-v0"
 OBSTACLES = "MiniGrid-Dynamic-Obstacles-5x5-v0"
 SMALL = {"n_envs": 8, "n_steps": 16, "batch_size": 64, "policy_kwargs.net_arch": [16]}
+SMALL_OFF_POLICY = {
+    "n_envs": 8,
+    "train_freq": 8,
+    "gradient_steps": 2,
+    "learning_starts": 64,
+    "batch_size": 16,
+    "policy_kwargs.net_arch": [16],
+}
 BRIEF = {"evaluation.episodes": 6, "evaluation.curve_points": 2, "evaluation.max_episode_steps": 40}
 
 
@@ -30,7 +40,8 @@ def quick(sequence=(EMPTY, DOOR_KEY), agent="finetune", out="run", steps=640, ov
     """A run of a fraction of a second."""
     names = [name for method in resolve_agent(agent).methods if isinstance(method, dict) for name in method]
     briefly = {f"{name}.{key}": value for name in names for key, value in brief_options(built_in()[name]).items()}
-    overrides = SMALL | BRIEF | briefly | (overrides or {})
+    algorithm = (overrides or {}).get("algorithm", "ppo")
+    overrides = (SMALL if algorithm.endswith("ppo") else SMALL_OFF_POLICY) | BRIEF | briefly | (overrides or {})
     return clrl.train(sequence, agent, out=out, steps=steps, overrides=overrides, progress=False, **options)
 
 
@@ -45,7 +56,7 @@ def started(tasks=(EMPTY,), steps=2048, device="cpu", **settings):
 
 def start(agent, sequence, index):
     stretch = agent.schedule(sequence.stretches())[index]
-    envs = training_envs(sequence, stretch, agent.learner.config.n_envs, 0, index)
+    envs = training_envs(sequence, stretch, agent.learner.adapters, agent.learner.config.n_envs, 0, index)
     envs.reset()
     agent.start(stretch, envs)
 
@@ -96,3 +107,60 @@ class Corridor(gym.Env):
         self.place, self.steps = max(self.place + 2 * int(action) - 1, 0), self.steps + 1
         won = self.place == 4
         return self.observe(), self.prize * won, won, self.steps == 12, {"is_success": won}
+
+
+class Toy(gym.Env):
+    """Random observations from any space, and pay for the first action or for a large one. It keeps its actions."""
+
+    def __init__(self, observation_space, action_space):
+        self.observation_space, self.action_space, self.taken = copy.deepcopy(observation_space), action_space, []
+
+    def reset(self, seed=None, options=None):
+        super().reset(seed=seed)
+        self.observation_space.seed(seed)
+        self.steps = 0
+        return self.observation_space.sample(), {}
+
+    def step(self, action):
+        assert self.action_space.contains(action), action
+        self.taken.append(action)
+        self.steps += 1
+        paid = action == self.action_space.start if isinstance(self.action_space, Discrete) else action.flat[0]
+        return self.observation_space.sample(), float(paid), False, self.steps == 6, {}
+
+
+def toy(name, observation_space, action_space):
+    return clrl.Task(name=name, make=lambda: Toy(observation_space, action_space), score_range=(0, 6))
+
+
+def picture(*shape):
+    return Box(0, 255, shape, np.uint8)
+
+
+# For each kind of observation, those of two tasks that need padding to share an agent.
+OBSERVATIONS = {
+    "vector": (Box(-3, 3, (2,)), Dict(place=Discrete(3), speed=Box(0, 1, (2,)))),
+    "picture": (picture(5, 5, 2), Dict(camera=picture(6, 6, 1), speed=Box(0, 1, (2,)))),
+}
+ACTIONS = {"discrete": (Discrete(3, start=-1), Discrete(2)), "continuous": (Box(-2, 4, (1,)), Box(-1, 1, (2,)))}
+BACKENDS = {"discrete": ("ppo", "recurrent-ppo", "dqn"), "continuous": ("ppo", "recurrent-ppo", "sac")}
+SETTINGS = [
+    (algorithm, observations, actions)
+    for observations in ("view", *OBSERVATIONS)
+    for actions, algorithms in BACKENDS.items()
+    for algorithm in algorithms
+    if (observations, actions) != ("view", "continuous")
+]
+
+
+def unlike_tasks(observations, actions):
+    if observations == "view":
+        return [EMPTY, OBSTACLES]
+    return list(map(toy, "ab", OBSERVATIONS[observations], ACTIONS[actions]))
+
+
+def tiny(algorithm):
+    """Overrides for `quick`."""
+    sizes = {"policy_kwargs.lstm_hidden_size": 4, "policy_kwargs.features_extractor_kwargs.features_dim": 8}
+    rollout = {"n_steps": 8, "n_epochs": 1} if algorithm.endswith("ppo") else {"learning_starts": 16}
+    return {"algorithm": algorithm, "n_envs": 4, "batch_size": 16, "evaluation.curve_points": 0} | sizes | rollout

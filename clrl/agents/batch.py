@@ -9,7 +9,7 @@ from torch import Tensor
 
 
 class Outputs(NamedTuple):
-    """What a network says of some states: a number for each action, and the state's value."""
+    """What a network says of some states: the numbers that make its policy, and the state's value."""
 
     logits: Tensor
     values: Tensor
@@ -21,6 +21,7 @@ class Batch:
     Every batch has `observations`, `tasks` (the label) and `n_actions` (how many the task allows).
     Transitions add `actions`, `choices` and their `log_probs`, `rewards`, `bonuses` (0 at first), `discounts`
     (0 after a terminal state), `next_observations` (the final one where an episode ended) and `ends`.
+    A recurrent policy's states also have its `memories`.
     """
 
     def __init__(self, **columns: Tensor) -> None:
@@ -37,12 +38,17 @@ class Batch:
     def __getitem__(self, rows: slice | np.ndarray) -> Self:
         if isinstance(rows, slice):
             return type(self)(**{name: column[rows] for name, column in vars(self).items()})
-        index = torch.from_numpy(rows).to(self.observations.device)
+        index = torch.from_numpy(rows).to(self.observations.device, non_blocking=True)
         return type(self)(**{name: column.index_select(0, index) for name, column in vars(self).items()})
 
     def states(self, *others: str) -> Self:
         """The columns that a network needs, and any `others`."""
-        return type(self)(**{name: vars(self)[name] for name in ("observations", "tasks", "n_actions", *others)})
+        names = ("observations", "tasks", "n_actions", *others, *{"memories"} & vars(self).keys())
+        return type(self)(**{name: vars(self)[name] for name in names})
+
+    def where_chosen(self) -> Tensor:
+        """The transitions where the policy chose, and no skill was running."""
+        return self.choices >= 0 if self.choices.ndim == 1 else torch.ones_like(self.ends)
 
     def shuffled(self, size: int, rng: np.random.Generator) -> Iterator[Self]:
         """Every row once, in minibatches."""

@@ -2,14 +2,16 @@
 
 import math
 from collections.abc import Sequence
+from typing import cast
 
 import torch
 from torch import Tensor, nn
 
 from clrl.agents.batch import Batch, Outputs
-from clrl.agents.kernels.mlp import tanh
+from clrl.agents.inputs import Inputs, encode
 from clrl.agents.kernels.views import SparseViews
-from clrl.agents.networks import Affine, Inputs, Mlp, Network, encode
+from clrl.agents.layers import Affine, Mlp
+from clrl.agents.networks import Network
 
 
 class Column(nn.Module):
@@ -28,9 +30,9 @@ class Column(nn.Module):
 
     def hidden(self, inputs: Inputs, earlier: Sequence[Tensor]) -> list[Tensor]:
         """Each hidden layer. `earlier` has the earlier columns' own, side by side."""
-        layers = [self._activate(self.tower.stack[0](inputs))]
+        layers = [self.tower.activate(self.tower.first_layer(inputs))]
         for depth in range(1, len(self.tower.stack) - 1):
-            layers.append(self._activate(self._layer(depth, layers[-1], earlier)))
+            layers.append(self.tower.activate(self._layer(depth, layers[-1], earlier)))
         return layers
 
     def forward(self, inputs: Inputs, earlier: Sequence[Tensor]) -> Tensor:
@@ -40,11 +42,8 @@ class Column(nn.Module):
         total = self.tower.stack[depth].forward(below)
         if self.pairs:
             adapter, lateral = self.pairs[depth - 1]
-            total = total + lateral.forward(self._activate(adapter.forward(earlier[depth - 1])))
+            total = total + lateral.forward(self.tower.activate(adapter.forward(earlier[depth - 1])))
         return total
-
-    def _activate(self, layer: Tensor) -> Tensor:
-        return tanh(layer) if self.tower.tanh else layer.relu()
 
     def output_layers(self) -> list[Affine]:
         return [*self.tower.output_layers(), *(lateral for _, lateral in self.pairs[-1:])]
@@ -64,12 +63,26 @@ class Column(nn.Module):
 
 
 class ColumnNetwork(Network):
-    """One task's actor and critic columns. `earlier` are the frozen networks that they read."""
+    """One task's actor and critic columns. `earlier` are the frozen networks that they read.
 
-    def __init__(self, actor: Column, critic: Column, blanks: bool, earlier: list[Network]) -> None:
-        super().__init__(actor, critic, blanks)
+    A critic of actions is no column, and stays as `plain` has it.
+    """
+
+    def __init__(self, plain: Network, adapter_width: int, rng: torch.Generator, earlier: list[Network]) -> None:
+        actor, critic = (
+            Column(tower, len(earlier), adapter_width, rng) if isinstance(tower, Mlp) else tower
+            for tower in (plain.actor, plain.critic)
+        )
+        super().__init__(actor, critic, plain.blanks, plain.distribution)
         self.earlier = earlier
         self._frozen: dict[str, list[Tensor]] = {}
+
+    def start_from(self, other: Network) -> None:
+        for own, old in (self.actor, other.actor), (self.critic, other.critic):
+            if isinstance(own, Column):
+                own.start_from(cast(Column, old))
+            else:
+                own.load_state_dict(old.state_dict())
 
     @torch.no_grad()
     def frozen_layers(self, side: str, inputs: Inputs) -> list[Tensor]:
@@ -85,7 +98,7 @@ class ColumnNetwork(Network):
         inputs = encode(observations, self.blanks)
         if isinstance(inputs, SparseViews):
             return inputs.distinct(), torch.from_numpy(inputs.firsts), torch.from_numpy(inputs.rows)
-        rows = torch.arange(len(inputs), device=inputs.device)
+        rows = torch.arange(observations.shape[0], device=observations.device)
         return inputs, rows, rows
 
     def annotate(self, rollout: Batch) -> None:
@@ -104,6 +117,8 @@ class ColumnNetwork(Network):
         return outputs
 
     def forward(self, states: Batch) -> Outputs:
+        if not isinstance(self.critic, Column):
+            return super().forward(states)
         logits, values = self._run(["actor", "critic"], states.observations, vars(states).get("frozen_rows"))
         return Outputs(logits, values.view(-1))
 
@@ -115,13 +130,13 @@ class ColumnNetwork(Network):
 
     @torch.no_grad()
     def lateral_use(self, observations: Tensor) -> Tensor:
-        """For each earlier column, how far the policy moves when its laterals are cut: a mean total variation."""
+        """For each earlier column, how far the policy moves when its laterals are cut."""
         inputs = self._encode(observations)[0]
         earlier = self.frozen_layers("actor", inputs)
-        policy, uses = self.actor(inputs, earlier).softmax(1), []
+        logits, uses = self.actor(inputs, earlier), []
         for column in range(len(self.earlier)):
             cut = [layer.clone() for layer in earlier]
             for layer in cut:
                 layer.chunk(len(self.earlier), 1)[column].zero_()
-            uses.append((self.actor(inputs, cut).softmax(1) - policy).abs().sum(1).mean() / 2)
+            uses.append(self.distribution.distance(logits, self.actor(inputs, cut)))
         return torch.stack(uses)

@@ -6,8 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from clrl.agents.distributions import Categorical
+from clrl.agents.inputs import Inputs, encode
 from clrl.agents.kernels.categorical import sample
-from clrl.agents.networks import Choice, Inputs, Network, encode
+from clrl.agents.networks import Choice, Network
 
 # From encoded observations and a number of skills to each one's chances of each action: (rows, skills, actions).
 SkillChances = Callable[[Inputs, int], Tensor]
@@ -19,13 +21,15 @@ _LEAST_CHANCE = 1e-30
 class Controller(Network):
     """Its logits are those of the skills, then those of the actions. A skill runs for `skill_steps`."""
 
+    distribution: Categorical
+
     def __init__(self, plain: Network, n_skills: int, n_actions: int, skills: SkillChances, skill_steps: int) -> None:
-        super().__init__(plain.actor, plain.critic, plain.blanks)
+        super().__init__(plain.actor, plain.critic, plain.blanks, plain.distribution)
         self.n_skills, self._n_actions, self._skills, self._skill_steps = n_skills, n_actions, skills, skill_steps
 
     def chances(self, inputs: Inputs, skills: Tensor | None) -> Tensor:
         """Of each next action if the controller chose now, given those of its skills. It is what a skill is."""
-        logits = self.actor(inputs)
+        logits = self.distribution.odds(self.actor(inputs))
         if self.n_skills + self._n_actions < logits.shape[1]:
             logits[:, self.n_skills + self._n_actions :] = -torch.inf
             if skills is not None:
@@ -39,13 +43,15 @@ class Controller(Network):
     def action_logits(self, observations: Tensor, n_actions: int) -> Tensor:
         inputs = encode(observations, self.blanks)
         chances = self.chances(inputs, self._skills(inputs, self.n_skills) if self.n_skills else None)
-        return chances[:, :n_actions].clamp(min=_LEAST_CHANCE).log()
+        return chances[:, :n_actions].clamp(min=_LEAST_CHANCE).log() * self.distribution.temperature
 
     def act(
         self, observations: Tensor, n_actions: np.ndarray, uniforms: np.ndarray, state: np.ndarray | None
     ) -> Choice:
         inputs = encode(observations, self.blanks)
-        choices, log_probs = sample(self.actor(inputs).cpu().numpy(), self.n_skills + n_actions, uniforms)
+        choices, log_probs = self.distribution.draw(
+            self.actor(inputs).cpu().numpy(), self.n_skills + n_actions, uniforms
+        )
         state = np.zeros((len(choices), 2), np.int64) if state is None else state
         running = state[:, _STEPS_LEFT] > 0
         starting = ~running & (choices < self.n_skills)

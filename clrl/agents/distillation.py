@@ -14,6 +14,9 @@ from clrl.agents.optimiser import Adam
 from clrl.errors import finite
 from clrl.settings import Count, NonNegative
 
+# Of observations in one pass. Pictures take many times their size in a network.
+_BYTES_AT_ONCE = 2**24
+
 
 class Rehearsal(Method):
     """Adds to every update the divergence from the `targets` of some states. A subclass says which."""
@@ -37,7 +40,10 @@ class Rehearsal(Method):
 def labelled(learner: Learner, states: Batch, teacher: Network | None = None) -> Batch:
     """The states with the logits of `teacher`, or of the learner's network, as their `targets`."""
     states = states.states()
-    states.targets = learner.logits(states, teacher)
+    size = max(_BYTES_AT_ONCE // states.observations[0].nbytes, 1)
+    states.targets = torch.cat(
+        [learner.logits(states[first : first + size], teacher) for first in range(0, len(states), size)]
+    )
     return states
 
 

@@ -8,14 +8,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from clrl.agents import kernels
 from clrl.agents.batch import Batch, Outputs
-from clrl.agents.kernels import categorical
-from clrl.agents.networks import Mlp, Network, masked, n_inputs
-from clrl.agents.optimiser import Adam
+from clrl.agents.blueprint import Blueprint
+from clrl.agents.defaults import senses_of, suited
+from clrl.agents.inputs import on_device
+from clrl.agents.layers import Mlp
+from clrl.agents.networks import Network
+from clrl.agents.optimiser import EPSILON, Adam
 from clrl.agents.recent_score import RecentScore
+from clrl.agents.recurrent import RecurrentNetwork
 from clrl.agents.settings import AgentConfig
-from clrl.envs.spaces import TaskFacts, shared_spaces
+from clrl.envs.adapters import Interface
+from clrl.envs.spaces import TaskFacts
 from clrl.envs.vec import Envs, Step
 from clrl.generators import Stream, generator
 
@@ -24,15 +28,27 @@ class Learner:
     """Tasks are numbered in order of first appearance.
 
     `network` is the one in training, and `rng` is the methods' own generator, which checkpoints keep.
+    `running` is what the network keeps between the steps of the episodes in training.
     """
 
     envs: Envs
 
-    def __init__(self, config: AgentConfig, tasks: dict[str, TaskFacts], seed: int, device: torch.device) -> None:
-        self.config, self.seed, self.device = config, seed, device
+    def __init__(
+        self,
+        config: AgentConfig,
+        tasks: dict[str, TaskFacts],
+        seed: int,
+        device: torch.device,
+        first_weights: dict[str, Tensor] | None = None,
+    ) -> None:
+        self.config, self.seed, self.device, self.first_weights = suited(config, tasks), seed, device, first_weights
         self.task_names, self.task_spaces = list(tasks), [facts.spaces for facts in tasks.values()]
         self.score_ranges = [facts.score_range for facts in tasks.values()]
-        self.spaces = shared_spaces(dict(zip(tasks, self.task_spaces, strict=True)))
+        self.interface = Interface(tasks, senses_of(self.config))
+        self.adapters = [self.interface.adapter(*task) for task in tasks.items()]
+        self.blueprint = Blueprint(self.config, self.interface)
+        self.spaces, self.distribution = self.interface.spaces, self.blueprint.distribution
+        self.running: np.ndarray | None = None
         self.rng = generator(seed, Stream.METHODS)
         self.steps = self.stretch_start = self.stretch_steps = 0
         self._action_rng = generator(seed, Stream.ACTIONS)
@@ -48,17 +64,19 @@ class Learner:
 
     def new_network(self, key: int = 0, n_skills: int = 0) -> Network:
         """An untrained network. Key 0 gives the one that the agent started with."""
-        towers, rng = self.config.hyperparameters.policy_kwargs.towers, self.torch_generator(key)
-        actor = self.new_tower(towers.pi, n_skills + self.spaces.n_actions, 0.01, rng)
-        return Network(actor, self.new_tower(towers.vf, 1, 1.0, rng), self.config.blank_inputs)
+        network = self.blueprint.network(n_skills, self.torch_generator(key)).to(self.device)
+        if self.first_weights and not key:
+            network.load_state_dict(self.first_weights)
+        return network
 
     def new_tower(self, hidden: list[int], n_outputs: int, last_gain: float, rng: torch.Generator) -> Mlp:
-        shape, widths = self.config.hyperparameters.policy_kwargs, [n_inputs(self.spaces), *hidden, n_outputs]
-        return Mlp(widths, shape.activation_fn == "tanh", last_gain if shape.ortho_init else None, rng).to(self.device)
+        return self.blueprint.tower(hidden, n_outputs, last_gain, rng).to(self.device)
 
     def use(self, network: Network) -> None:
         """Train `network` from now on, with a fresh optimiser over its unfrozen parameters."""
-        self.network, self.optimiser = network, Adam(network.parameters())
+        # As in SB3, only PPO departs from torch's own epsilon.
+        epsilon = EPSILON if self.config.algorithm.endswith("ppo") else 1e-8
+        self.network, self.optimiser = network, Adam(network.parameters(), epsilon)
 
     @property
     def weights(self) -> Tensor:
@@ -85,36 +103,44 @@ class Learner:
         n_actions = torch.tensor([spaces.n_actions for spaces in self.task_spaces], device=self.device)
         return Batch(observations=observations, tasks=tasks, n_actions=n_actions[tasks])
 
-    def mask(self, logits: Tensor, n_actions: Tensor) -> Tensor:
-        return masked(logits, n_actions + logits.shape[1] - self.spaces.n_actions) if self._padded else logits
+    def mask(self, logits: Tensor, n_actions: Tensor, network: Network | None = None) -> Tensor:
+        return (
+            self.distribution.mask(logits, n_actions + (network or self.network).n_skills) if self._padded else logits
+        )
 
     def outputs(self, states: Batch, network: Network | None = None) -> Outputs:
         logits, values = (network or self.network)(states)
-        return Outputs(self.mask(logits, states.n_actions), values)
+        return Outputs(self.mask(logits, states.n_actions, network), values)
 
     def logits(self, states: Batch, network: Network | None = None) -> Tensor:
         """The policy's half of `outputs`."""
-        return self.mask((network or self.network).logits(states.observations), states.n_actions)
+        return self.mask((network or self.network).logits_of(states), states.n_actions, network)
 
     def divergence(self, targets: Tensor, logits: Tensor) -> Tensor:
         """The mean KL divergence from the policy with logits `targets` to the one with `logits`."""
-        if kernels.apply_to(logits):
-            loss, gradient = categorical.divergence(targets.detach().numpy(), logits.detach().numpy())
-            return categorical.KnownGradients.apply(loss, [gradient], logits)
-        wanted = targets.detach().log_softmax(1)
-        return (wanted.exp() * (wanted - logits.log_softmax(1))).sum(1).mean()
+        return self.distribution.divergence(targets, logits)
 
     @torch.no_grad()
     def collect(
-        self, n_steps: int, network: Network | None = None, on_step: Callable[[Step], None] | None = None
+        self,
+        n_steps: int,
+        network: Network | None = None,
+        on_step: Callable[[Step], None] | None = None,
+        explore: Callable[[np.ndarray], np.ndarray] | None = None,
     ) -> Batch:
-        """Play `n_steps` in every environment, charged to the stretch. Rows run by step, then by environment."""
-        envs, network = self.envs, network or self.network
+        """Play `n_steps` in every environment, charged to the stretch. Rows run by step, then by environment.
+
+        `explore` may change the uniforms that the network acts by.
+        """
+        envs, state, player = self.envs, None if network else self.running, network or self.network
+        if state is None and isinstance(player, RecurrentNetwork):
+            state = player.blank_memory(envs.num_envs)
         seen = np.empty((n_steps, *envs.observations.shape), envs.observations.dtype)
-        acts, steps, state = [], [], None
-        for observations, uniforms in zip(seen, self._action_rng.random((n_steps, envs.num_envs)), strict=True):
+        acts, steps, states, all_uniforms = [], [], [], self._action_rng.random((n_steps, envs.num_envs))
+        for observations, uniforms in zip(seen, explore(all_uniforms) if explore else all_uniforms, strict=True):
             observations[:] = envs.observations
-            *act, state = network.act(torch.from_numpy(observations).to(self.device), envs.n_actions, uniforms, state)
+            states.append(state)
+            *act, state = player.act(on_device(observations, self.device), envs.n_actions, uniforms, state)
             acts.append(act)
             steps.append(envs.advance(act[0]))
             self.steps += envs.num_envs
@@ -122,6 +148,7 @@ class Learner:
                 state[steps[-1].ended] = 0
             if on_step:
                 on_step(steps[-1])
+        self.running = None if network else state
         actions, choices, log_probs = map(np.concatenate, zip(*acts, strict=True))
         reached, rewards, terminated, truncated = map(np.concatenate, list(zip(*steps, strict=True))[:4])
         columns = {
@@ -137,7 +164,9 @@ class Learner:
             "next_observations": reached,
             "ends": terminated | truncated,
         }
-        return Batch(**{name: torch.from_numpy(column).to(self.device) for name, column in columns.items()})
+        if isinstance(player, RecurrentNetwork):
+            columns["memories"] = np.concatenate(states)
+        return Batch(**{name: on_device(column, self.device) for name, column in columns.items()})
 
     def log(self, tag: str, value: float | Tensor) -> None:
         """Show a number in TensorBoard. Those given between two points of a curve are averaged."""
@@ -146,7 +175,7 @@ class Learner:
     def show(self, tag: str, views: Tensor) -> None:
         """Draw MiniGrid views in TensorBoard, as a table: `views` has rows, columns, and then a view."""
         if self.spaces.observation == "view":
-            self.shown[tag] = views.cpu().numpy()
+            self.shown[tag] = views[:, :, : views.shape[3]].cpu().numpy()
 
     def take_logged(self) -> dict[str, float]:
         logged, self._logged = self._logged, defaultdict(list)
@@ -158,6 +187,8 @@ class Learner:
             "optimiser": self.optimiser.state_dict(),
             "steps": [self.steps, self.stretch_start, self.stretch_steps],
             "recent_score": self.recent_score.state_dict(),
+            "running": self.running,
+            "first_weights": self.first_weights,
             "method_rng": self.rng.bit_generator.state,
             "action_rng": self._action_rng.bit_generator.state,
         }
@@ -166,6 +197,7 @@ class Learner:
         self.network.load_state_dict(state["network"])
         self.optimiser.load_state_dict(state["optimiser"])
         self.steps, self.stretch_start, self.stretch_steps = state["steps"]
+        self.running = state["running"]
         self.recent_score.load_state_dict(state["recent_score"])
         self.rng.bit_generator.state = state["method_rng"]
         self._action_rng.bit_generator.state = state["action_rng"]

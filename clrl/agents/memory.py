@@ -1,5 +1,6 @@
 """Bounded stores of states."""
 
+from collections import deque
 from typing import Any
 
 import numpy as np
@@ -18,8 +19,12 @@ class Reservoir:
 
     def add(self, batch: Batch, rng: np.random.Generator) -> None:
         room = max(self._capacity - self._seen, 0)
-        if room or self._kept is None:
-            self._kept = Batch.join([batch[:room]] if self._kept is None else [self._kept, batch[:room]])
+        if self._kept is None:
+            self._kept = Batch(
+                **{name: each.new_empty(self._capacity, *each.shape[1:]) for name, each in vars(batch).items()}
+            )
+        for name, column in vars(batch).items() if room else ():
+            vars(self._kept)[name][self._seen : self._seen + len(batch)] = column[:room]
         # Latest first, because of two rows that draw one slot the later stays.
         rows = np.arange(room, len(batch))[::-1]
         draws = (rng.random(len(rows)) * (self._seen + rows + 1)).astype(np.int64)
@@ -31,14 +36,17 @@ class Reservoir:
     def take(self) -> Batch:
         """Hand over the sample and start again."""
         assert self._kept is not None, "nothing was added"
-        kept, self._kept, self._seen = self._kept, None, 0
+        kept, self._kept, self._seen = self._kept[: self._seen], None, 0
         return kept
 
     def state_dict(self) -> dict[str, Any]:
-        return {"kept": None if self._kept is None else vars(self._kept), "seen": self._seen}
+        return {"kept": None if self._kept is None else vars(self._kept[: self._seen]), "seen": self._seen}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._kept, self._seen = None if state["kept"] is None else Batch(**state["kept"]), state["seen"]
+        self._kept, self._seen = None, 0
+        if state["kept"] is not None:
+            self.add(Batch(**state["kept"]), np.random.default_rng(0))
+        self._seen = state["seen"]
 
 
 class Recent:
@@ -46,23 +54,26 @@ class Recent:
 
     def __init__(self, capacity: int) -> None:
         self._capacity = capacity
-        self._batches: list[Batch] = []
+        self._batches: deque[Batch] = deque()
+        self._rows = 0
 
     def add(self, batch: Batch) -> None:
         self._batches.append(batch)
-        while sum(map(len, self._batches[1:])) >= self._capacity:
-            del self._batches[0]
+        self._rows += len(batch)
+        while self._rows - len(self._batches[0]) >= self._capacity:
+            self._rows -= len(self._batches.popleft())
 
     def take(self) -> Batch:
         """Hand over the rows and start again."""
-        batches, self._batches = self._batches, []
+        batches, self._batches, self._rows = self._batches, deque(), 0
         return Batch.join(batches)[-self._capacity :]
 
     def state_dict(self) -> dict[str, Any]:
         return {"batches": [vars(batch) for batch in self._batches]}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._batches = [Batch(**columns) for columns in state["batches"]]
+        self._batches = deque(Batch(**columns) for columns in state["batches"])
+        self._rows = sum(map(len, self._batches))
 
 
 class TaskMemory:

@@ -26,11 +26,20 @@ class Method:
     name: ClassVar[str]
     # What the method does to the agent, which decides what it composes with.
     role: ClassVar[Role] = "aid"
+    # Why it cannot run on "continuous" actions, or on an algorithm, by that name.
+    cannot: ClassVar[dict[str, str]] = {}
     learner: Learner
 
     def __init_subclass__(cls) -> None:
         cls.name = vars(cls).get("name") or re.sub("(?<=[a-z0-9])(?=[A-Z])", "-", cls.__name__).lower()
         dataclasses.dataclass(cls, kw_only=True, eq=False)
+
+    @classmethod
+    def lacks(cls, algorithm: str, continuous: bool) -> str | None:
+        """Why the method cannot run there, if it cannot."""
+        if continuous and "continuous" in cls.cannot:
+            return f"cannot take continuous actions: {cls.cannot['continuous']}"
+        return f"cannot run on {algorithm}: {cls.cannot[algorithm]}" if algorithm in cls.cannot else None
 
     def setup(self) -> None:
         """Create the method's state. `self.learner` is set."""

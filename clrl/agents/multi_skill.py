@@ -7,9 +7,10 @@ from torch import Tensor, nn
 
 from clrl.agents.batch import Batch
 from clrl.agents.distillation import fit
+from clrl.agents.distributions import Categorical
+from clrl.agents.inputs import Inputs, encode
 from clrl.agents.learner import Learner
 from clrl.agents.memory import TaskMemory
-from clrl.agents.networks import Inputs, encode
 
 
 class MultiSkillNetwork(nn.Module):
@@ -39,7 +40,9 @@ class MultiSkillNetwork(nn.Module):
         def divergence() -> Tensor:
             batch = cast(Batch, self.kept.rows).sample(256, learner.rng)
             logits = self.logits(encode(batch.observations, learner.config.blank_inputs))
-            return learner.divergence(batch.targets, logits[torch.arange(len(batch)), batch.tasks])
+            return Categorical().divergence(
+                batch.targets, logits[torch.arange(len(batch), device=logits.device), batch.tasks]
+            )
 
         return fit(self.tower, divergence, steps, 2e-3)
 

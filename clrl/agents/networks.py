@@ -1,99 +1,55 @@
-"""The networks, in plain torch. On a CPU, views take the kernels through the same weights."""
+"""An actor with its critic, and how it acts."""
 
 import copy
-import math
-from collections.abc import Sequence
-from itertools import pairwise
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from clrl.agents import kernels
 from clrl.agents.batch import Batch, Outputs
-from clrl.agents.kernels.categorical import RULED_OUT, sample
-from clrl.agents.kernels.mlp import mlp, tanh
-from clrl.agents.kernels.views import CELL_INPUTS, COLOURS, OBJECTS, SparseViews
-from clrl.envs.spaces import TaskSpaces
+from clrl.agents.distributions import Categorical, Distribution
+from clrl.agents.inputs import Rows, dense, encode
+from clrl.agents.layers import Mlp
 
-Inputs = Tensor | SparseViews
 AnyModule = TypeVar("AnyModule", bound=nn.Module)
 
 
-class Affine(nn.Module):
-    """A linear layer with a row of weights per input, so that a one-hot input picks rows."""
-
-    def __init__(self, n_inputs: int, n_outputs: int, gain: float | None, rng: torch.Generator) -> None:
-        """`gain` scales orthogonal weights. Without it they start as torch's own linear layer's do."""
-        super().__init__()
-        self.weight = nn.Parameter(torch.zeros(n_inputs, n_outputs))
-        self.bias = nn.Parameter(torch.zeros(n_outputs))
-        if gain is None:
-            for parameter in self.parameters():
-                nn.init.uniform_(parameter, -(n_inputs**-0.5), n_inputs**-0.5, rng)
-        else:
-            nn.init.orthogonal_(self.weight, gain, rng)
-
-    def forward(self, inputs: Inputs) -> Tensor:
-        if isinstance(inputs, SparseViews):
-            return mlp(inputs, False, (self.weight, self.bias))
-        return torch.addmm(self.bias, inputs, self.weight)
-
-
-class Mlp(nn.Module):
-    def __init__(self, widths: Sequence[int], tanh: bool, last_gain: float | None, rng: torch.Generator) -> None:
-        """`widths` run from the inputs to the outputs. Hidden layers use tanh, or else ReLU."""
-        super().__init__()
-        self.tanh = tanh
-        gains = [None if last_gain is None else math.sqrt(2)] * (len(widths) - 2) + [last_gain]
-        # A plain list beside the registered one: indexing a ModuleList is slow enough to show.
-        self.stack = [Affine(*shape, gain, rng) for shape, gain in zip(pairwise(widths), gains, strict=True)]
-        self.layers = nn.ModuleList(self.stack)
-
-    def forward(self, inputs: Inputs) -> Tensor:
-        if isinstance(inputs, SparseViews):
-            return mlp(inputs, self.tanh, [part for layer in self.stack for part in (layer.weight, layer.bias)])
-        for layer in self.stack[:-1]:
-            inputs = tanh(layer(inputs)) if self.tanh else layer(inputs).relu()
-        return self.stack[-1](inputs)
-
-    def output_layers(self) -> list[Affine]:
-        return self.stack[-1:]
-
-
-def n_inputs(spaces: TaskSpaces) -> int:
-    return math.prod(spaces.shape) // 3 * CELL_INPUTS if spaces.observation == "view" else spaces.shape[0]
-
-
-def dense(observations: Tensor, blanks: bool = True) -> Tensor:
-    """Observations as rows of floats. A view has a one-hot object, colour and state for each cell.
-
-    Without `blanks`, a value of 0 (unseen, red, open or no door) sets no input.
-    """
-    if observations.dtype != torch.uint8:
-        return observations
-    cells = observations.flatten(1, 2).long()
-    marks = (cells >= 0 if blanks else cells > 0).float()
-    cells[..., 1] += OBJECTS
-    cells[..., 2] += OBJECTS + COLOURS
-    return torch.zeros(*cells.shape[:2], CELL_INPUTS, device=cells.device).scatter_(2, cells, marks).flatten(1)
-
-
-def encode(observations: Tensor, blanks: bool = True) -> Inputs:
-    """`dense`, in the form that is fastest where the observations are."""
-    if observations.dtype == torch.uint8 and kernels.apply_to(observations):
-        return SparseViews(observations.numpy(), blanks)
-    return dense(observations, blanks)
-
-
 class Choice(NamedTuple):
-    """One step of acting. `choices` index the network's logits, and are -1 where an earlier one still runs."""
+    """One step of acting. Discrete `choices` index the logits, and are -1 where an earlier one still runs."""
 
     actions: np.ndarray
     choices: np.ndarray
     log_probs: np.ndarray
     state: np.ndarray | None
+
+
+class ActionCritic(nn.Module):
+    """A critic of actions. A state's value is that of the policy's likeliest action."""
+
+    def values(self, observations: Tensor, blanks: bool, logits: Tensor) -> Tensor:
+        raise NotImplementedError
+
+
+class BestQ(ActionCritic):
+    """For an actor whose logits are Q-values already."""
+
+    def values(self, observations: Tensor, blanks: bool, logits: Tensor) -> Tensor:
+        return logits.amax(1)
+
+
+class TwinQ(ActionCritic):
+    def __init__(self, first: Mlp, second: Mlp) -> None:
+        super().__init__()
+        self.first, self.second = first, second
+
+    def forward(self, observations: Tensor, blanks: bool, actions: Tensor) -> Tensor:
+        """A column for each twin."""
+        inputs = Rows(dense(observations, blanks))
+        return torch.cat([self.first.forward(inputs, actions), self.second.forward(inputs, actions)], 1)
+
+    def values(self, observations: Tensor, blanks: bool, logits: Tensor) -> Tensor:
+        return self(observations, blanks, logits.chunk(2, 1)[0].tanh()).amin(1)
 
 
 class Network(nn.Module):
@@ -105,32 +61,49 @@ class Network(nn.Module):
 
     n_skills = 0
 
-    def __init__(self, actor: nn.Module, critic: nn.Module, blanks: bool) -> None:
+    def __init__(
+        self, actor: nn.Module, critic: nn.Module, blanks: bool, distribution: Distribution | None = None
+    ) -> None:
         super().__init__()
-        self.actor, self.critic, self.blanks = actor, critic, blanks
+        self.actor, self.critic, self.blanks, self.distribution = actor, critic, blanks, distribution or Categorical()
 
     def forward(self, states: Batch) -> Outputs:
+        if isinstance(self.critic, ActionCritic):
+            logits = self.logits_of(states)
+            masked = self.distribution.mask(logits, states.n_actions + self.n_skills)
+            return Outputs(logits, self.critic.values(states.observations, self.blanks, masked))
         inputs = encode(states.observations, self.blanks)
         return Outputs(self.actor(inputs), self.critic(inputs).view(-1))
 
     def logits(self, observations: Tensor) -> Tensor:
         return self.actor(encode(observations, self.blanks))
 
+    def logits_of(self, states: Batch) -> Tensor:
+        return self.logits(states.observations)
+
+    def plain_logits(self, states: Batch) -> Tensor:
+        """Through each layer's own `forward`, so that hooks see them."""
+        return self.actor(dense(states.observations, self.blanks))
+
     def action_logits(self, observations: Tensor, n_actions: int) -> Tensor:
         """Those of the next action in the environment."""
-        return self.logits(observations)[:, :n_actions]
+        return self.distribution.of_first(self.logits(observations), n_actions)
 
     def values(self, observations: Tensor) -> Tensor:
         return self.critic(encode(observations, self.blanks)).view(-1)
 
+    def rollout_values(self, transitions: Batch, stops: Tensor) -> Tensor:
+        """The value of every row's state, then of the state after each row where `stops` is set."""
+        return self.values(torch.cat([transitions.observations, transitions.next_observations[stops]]))
+
     def act(
         self, observations: Tensor, n_actions: np.ndarray, uniforms: np.ndarray, state: np.ndarray | None
     ) -> Choice:
-        """Sample by `uniforms`, or take the likeliest where they are negative.
+        """`uniforms` are as `distributions` describes.
 
         `state` is what the last step returned, or None. Its rows are zeroed when their episodes end.
         """
-        actions, log_probs = sample(self.logits(observations).cpu().numpy(), n_actions, uniforms)
+        actions, log_probs = self.distribution.draw(self.logits(observations).cpu().numpy(), n_actions, uniforms)
         return Choice(actions, actions, log_probs, None)
 
     def annotate(self, rollout: Batch) -> None:
@@ -142,11 +115,12 @@ class Network(nn.Module):
             for parameter in layer.parameters():
                 nn.init.zeros_(parameter)
 
+    def with_frozen(self, side: str) -> Self:
+        """The same network, but for a frozen copy of its actor or its critic."""
+        other = copy.copy(self)
+        other._modules = self._modules | {side: frozen_copy(getattr(self, side))}
+        return other
+
 
 def frozen_copy(module: AnyModule) -> AnyModule:
     return copy.deepcopy(module).requires_grad_(False)
-
-
-def masked(logits: Tensor, limits: Tensor) -> Tensor:
-    """Rule out each row's logits from its limit on."""
-    return logits.masked_fill(torch.arange(logits.shape[1], device=logits.device) >= limits[:, None], RULED_OUT)

@@ -1,5 +1,6 @@
-"""How new an observation is: by counts for views, and by random network distillation for vectors."""
+"""How new an observation is: by counts for MiniGrid, and by random network distillation elsewhere."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -8,11 +9,11 @@ from numba import njit
 from torch import Tensor
 
 from clrl.agents.batch import Batch
+from clrl.agents.inputs import encode
 from clrl.agents.learner import Learner
 from clrl.agents.optimiser import Adam
 
 _SLOTS = 2**18
-_FACTORS = np.random.default_rng(0).integers(2**64, size=1024, dtype=np.uint64)
 
 
 class Counts:
@@ -24,10 +25,13 @@ class Counts:
     def __init__(self, learner: Learner) -> None:
         self._counts, self._marks = np.zeros(_SLOTS, np.int32), np.zeros(_SLOTS, np.int32)
         self._episodes = np.arange(learner.config.n_envs)
+        self._factors = np.random.default_rng(0).integers(
+            2**64, size=max(math.prod(learner.spaces.shape) + 2, 1024), dtype=np.uint64
+        )
 
     def __call__(self, transitions: Batch) -> Tensor:
         views, ends = transitions.next_observations.flatten(1).cpu().numpy(), transitions.ends.cpu().numpy()
-        novelty = _count(views, ends, _FACTORS, self._counts, self._marks, self._episodes)
+        novelty = _count(views, ends, self._factors, self._counts, self._marks, self._episodes)
         return torch.from_numpy(novelty).to(transitions.ends.device)
 
     def state_dict(self) -> dict[str, Any]:
@@ -75,7 +79,7 @@ class Distillation:
         self._optimiser, self._largest = Adam(self._copy.parameters()), 0.0
 
     def __call__(self, transitions: Batch) -> Tensor:
-        inputs = transitions.next_observations
+        inputs = encode(transitions.next_observations)
         errors = (self._copy(inputs) - self._target(inputs).detach()).square().mean(1)
         errors.mean().backward()
         self._optimiser.step(1e-2)

@@ -19,7 +19,8 @@ class Adam:
     Frozen parameters are left out, so that momentum cannot move them.
     """
 
-    def __init__(self, parameters: Iterable[nn.Parameter]) -> None:
+    def __init__(self, parameters: Iterable[nn.Parameter], epsilon: float = EPSILON) -> None:
+        self.epsilon = epsilon
         trained = [parameter for parameter in parameters if parameter.requires_grad]
         self.weights = torch.cat([parameter.detach().flatten() for parameter in trained] or [torch.zeros(0)])
         self.gradient, self._mean, self._square = (torch.zeros_like(self.weights) for _ in range(3))
@@ -42,7 +43,7 @@ class Adam:
         self._steps += 1
         first_correction, second_correction = (1 - beta**self._steps for beta in BETAS)
         step_size = learning_rate * math.sqrt(second_correction) / first_correction
-        epsilon = EPSILON * math.sqrt(second_correction)
+        epsilon = self.epsilon * math.sqrt(second_correction)
         if kernels.apply_to(self.weights):
             arrays = (tensor.numpy() for tensor in (self.weights, self.gradient, self._mean, self._square))
             adam_step((float(max_norm), step_size, epsilon, *BETAS), *arrays)

@@ -71,6 +71,10 @@ def _build(spec: Any) -> Method:
     return kind(**_checked(kind, options))
 
 
+def role_of(name: str) -> str:
+    return _find(name).role
+
+
 def _find(name: str) -> type[Method]:
     """A built-in method's name, `module:Class` or `file.py:Class`."""
     source, colon, attribute = name.rpartition(":")

@@ -2,71 +2,11 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Discriminator, Field, Tag, field_validator, model_validator
+from pydantic import Field, SerializeAsAny, ValidationInfo, field_validator, model_validator
 
+from clrl.agents.hyperparameters import BY_ALGORITHM, Hyperparameters
 from clrl.envs.sequence import Name
-from clrl.settings import Count, NonNegative, Positive, Settings, Share
-
-
-class Linear(Settings):
-    """A value that moves from `start` to `end` over each stretch."""
-
-    start: NonNegative
-    end: NonNegative
-
-
-def _shape(given: Any) -> str:
-    return "<keyed>" if isinstance(given, dict | Settings) else "<plain>"
-
-
-Scheduled = Annotated[Annotated[NonNegative, Tag("<plain>")] | Annotated[Linear, Tag("<keyed>")], Discriminator(_shape)]
-Widths = Annotated[list[Annotated[Count, Field(le=2**14)]], Field(max_length=64)]
-
-
-class Towers(Settings):
-    pi: Widths
-    vf: Widths
-
-
-class PolicyKwargs(Settings):
-    net_arch: Annotated[
-        Annotated[Widths, Tag("<plain>")] | Annotated[Towers, Tag("<keyed>")], Discriminator(_shape)
-    ] = Field(default_factory=lambda: [64, 64])
-    activation_fn: Literal["tanh", "relu"] = "tanh"
-    ortho_init: bool = True
-
-    @model_validator(mode="before")
-    @classmethod
-    def _name_activation(cls, given: Any) -> Any:
-        """SB3 takes the class, and its users write `nn.ReLU`."""
-        if isinstance(given, dict) and (activation := given.get("activation_fn")):
-            name = getattr(activation, "__name__", str(activation))
-            return {**given, "activation_fn": name.rpartition(".")[2].lower()}
-        return given
-
-    @property
-    def towers(self) -> Towers:
-        widths = self.net_arch
-        return widths if isinstance(widths, Towers) else Towers(pi=widths, vf=widths)
-
-
-class Hyperparameters(Settings):
-    """SB3's names and meanings. Schedules run over each stretch."""
-
-    learning_rate: Scheduled = Field(default_factory=lambda: Linear(start=1.5e-3, end=2e-4))
-    n_steps: Count = 32
-    batch_size: Annotated[Count, Field(ge=2)] = 512
-    n_epochs: Count = 4
-    gamma: Share = 0.99
-    gae_lambda: Share = 0.95
-    clip_range: Scheduled = 0.2
-    clip_range_vf: Positive | None = None
-    normalize_advantage: bool = True
-    ent_coef: Scheduled = Field(default_factory=lambda: Linear(start=0.04, end=0.01))
-    vf_coef: NonNegative = 0.5
-    max_grad_norm: Positive = 0.5
-    target_kl: Positive | None = None
-    policy_kwargs: PolicyKwargs = Field(default_factory=PolicyKwargs)
+from clrl.settings import Count, NonNegative, Positive, Settings, Whole, given_fields
 
 
 class Loosening(Settings):
@@ -82,18 +22,34 @@ class Loosening(Settings):
 
 
 class AgentConfig(Settings):
-    """A backend and its methods. A method is a name, `{name: options}`, or a `Method` object."""
+    """A backend and its methods. A method is a name, `{name: options}`, or a `Method` object.
+
+    What is left out is decided when the tasks are known, by `defaults.suited`.
+    """
 
     name: Name = "agent"
     description: str = ""
-    algorithm: Literal["ppo"] = "ppo"
+    algorithm: Literal["ppo", "recurrent-ppo", "dqn", "sac"] = "ppo"
     n_envs: Annotated[Count, Field(le=2**16)] = 64
-    hyperparameters: Hyperparameters = Field(default_factory=Hyperparameters)
+    hyperparameters: SerializeAsAny[Hyperparameters] = Field(default_factory=dict, validate_default=True)  # type: ignore[arg-type]
+    pixels: bool = False
+    mission_words: Annotated[Whole, Field(le=256)] = 0
+    history: Annotated[Count, Field(le=64)] = 1
+    normalize_observations: bool = False
+    normalize_rewards: bool = False
+    replay_at_boundary: Literal["clear", "keep"] = "clear"
     advantage_floor: NonNegative = 0.02
     reset_values: bool = True
     loosening: Loosening = Field(default_factory=Loosening)
     blank_inputs: bool = False
     methods: list[Any] = Field(default_factory=list)
+
+    @field_validator("hyperparameters", mode="before")
+    @classmethod
+    def _read_as_the_algorithms(cls, given: Any, info: ValidationInfo) -> Any:
+        if "algorithm" not in info.data:
+            return {}
+        return BY_ALGORITHM[info.data["algorithm"]].model_validate(given_fields(given))
 
     @field_validator("methods", mode="before")
     @classmethod
@@ -121,6 +77,7 @@ class AgentConfig(Settings):
 
     @model_validator(mode="after")
     def _check_rollout(self) -> Self:
-        if not 2 <= self.n_envs * self.hyperparameters.n_steps <= 2**24:
-            raise ValueError(f"n_envs times n_steps must be from 2 to {2**24:,}")
+        key, least = ("train_freq", 1) if self.algorithm in ("dqn", "sac") else ("n_steps", 2)
+        if not least <= self.n_envs * getattr(self.hyperparameters, key) <= 2**24:
+            raise ValueError(f"n_envs times {key} must be from {least} to {2**24:,}")
         return self

@@ -11,6 +11,7 @@ from clrl.agents.batch import Batch
 from clrl.agents.learner import Learner
 from clrl.agents.method import Method
 from clrl.agents.networks import Network
+from clrl.agents.recurrent import RecurrentNetwork
 from clrl.errors import InputError
 
 _PLAIN = (type(None), bool, int, float, str, Tensor, np.ndarray, np.generic)
@@ -33,7 +34,7 @@ def restore_state(method: Method, state: dict[str, Any]) -> None:
 def _export(value: Any, place: str) -> Any:
     if isinstance(value, _PLAIN):
         return value
-    if type(value) is Network:
+    if type(value) in (Network, RecurrentNetwork):
         return {"network": value.state_dict(), "trained": [part.requires_grad for part in value.parameters()]}
     if isinstance(value, Batch):
         return {"batch": vars(value)}

@@ -6,10 +6,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from clrl.agents.kernels.views import CELL_INPUTS, OBJECTS
+from clrl.agents.inputs import dense, encode, n_inputs
+from clrl.agents.kernels.views import OBJECTS
+from clrl.agents.layers import Affine
 from clrl.agents.learner import Learner
-from clrl.agents.networks import Affine, dense, encode, n_inputs
-from clrl.envs.spaces import VIEW_CHANNELS
+from clrl.envs.spaces import CELL_INPUTS, VIEW_CHANNELS
 
 _CODE = 32
 # On weights that must grow large within a short fit.
@@ -19,32 +20,71 @@ _GAIN = 4.0
 class StateModel(nn.Module):
     """Reads states, and predicts them: categorically for each channel of a view's cells, else as Gaussians."""
 
+    codes: Tensor
+
     def __init__(self, learner: Learner, width: int, rng: torch.Generator) -> None:
         super().__init__()
-        self._spaces, self._torch_generator = learner.spaces, learner.torch_generator
+        self._spaces = learner.spaces
         self._is_view = learner.spaces.observation == "view"
-        self.reader = Affine(n_inputs(learner.spaces), width, math.sqrt(2), rng)
-        self.writer = Affine(width, n_inputs(learner.spaces), 0.1, rng)
-        self.log_spread = nn.Parameter(torch.zeros(0 if self._is_view else learner.spaces.shape))
+        frame, self._history, self.eyes = learner.interface.frame, learner.config.history, learner.blueprint.eyes(rng)
+        self._pixels = math.prod(frame.shape) if self.eyes else 0
+        n_numbers = self._history * (self._pixels + frame.features) if self.eyes else n_inputs(learner.spaces)
+        self.reader = Affine(self.eyes.width if self.eyes else n_numbers, width, math.sqrt(2), rng)
+        self.writer = Affine(width, n_numbers, 0.1, rng)
+        self.log_spread = nn.Parameter(torch.zeros(0 if self._is_view else n_numbers))
         # What a cell's object says of its colour and state, so that no wall comes out red.
         self.traits = nn.Parameter(torch.zeros(CELL_INPUTS - OBJECTS, OBJECTS))
-        self._codes: list[Tensor] = []
+        codes = [
+            torch.randn(_CODE, generator=learner.torch_generator(task, 4)) for task in range(len(learner.task_names))
+        ]
+        self.register_buffer("codes", torch.stack(codes), persistent=False)
 
     def code(self, tasks: Tensor) -> Tensor:
         """A fixed random vector for each task, so that no weight belongs to one."""
-        for task in range(len(self._codes), int(tasks.max()) + 1):
-            self._codes.append(torch.randn(_CODE, generator=self._torch_generator(task, 4)).to(tasks.device))
-        return torch.stack(self._codes)[tasks]
+        return self.codes[tasks]
+
+    def numbers(self, observations: Tensor) -> Tensor:
+        """Vectors as they are, and frames with a picture as its brightness from 0 to 1, then their floats."""
+        if not self.eyes:
+            return observations
+        frames = observations.unflatten(1, (self._history, -1))
+        floats = (
+            frames[..., self._pixels :]
+            .flatten()
+            .clone()
+            .view(torch.float32)
+            .view(*frames.shape[:2], (frames.shape[2] - self._pixels) // 4)
+        )
+        return torch.cat([frames[..., : self._pixels] / 255, floats], 2).flatten(1)
+
+    def _observations(self, numbers: Tensor) -> Tensor:
+        if not self.eyes:
+            return numbers
+        frames = numbers.unflatten(1, (self._history, -1))
+        pictures = (frames[..., : self._pixels].clamp(0, 1) * 255).round().to(torch.uint8)
+        floats = (
+            frames[..., self._pixels :]
+            .flatten()
+            .clone()
+            .view(torch.uint8)
+            .view(*frames.shape[:2], (frames.shape[2] - self._pixels) * 4)
+        )
+        return torch.cat([pictures, floats], 2).flatten(1)
 
     def read(self, observations: Tensor) -> Tensor:
         # Without normalising, the inputs that all of a task's views share swing every unit together until it dies.
-        features = self.reader(encode(observations, blanks=False))
+        inputs = encode(observations, blanks=False)
+        features = self.reader(self.eyes(inputs) if self.eyes else inputs)
         return functional.layer_norm(features, features.shape[1:])
 
     def surprise(self, predictions: Tensor, observations: Tensor) -> Tensor:
         """The mean negative log-likelihood of the observations."""
         if not self._is_view:
-            return (((predictions - observations) / self.log_spread.exp()).square() / 2 + self.log_spread).sum(1).mean()
+            return (
+                (((predictions - self.numbers(observations)) / self.log_spread.exp()).square() / 2 + self.log_spread)
+                .sum(1)
+                .mean()
+            )
         values = observations.flatten(1, 2).long().unbind(2)
         objects, others = _channels(predictions)
         pairs = zip([objects, *self._given(values[0], others)], values, strict=True)
@@ -54,7 +94,7 @@ class StateModel(nn.Module):
 
     def likeliest(self, predictions: Tensor) -> Tensor:
         if not self._is_view:
-            return predictions
+            return self._observations(predictions)
         logits, others = _channels(predictions)
         objects = logits.max(1).indices
         values = [objects, *(channel.max(1).indices for channel in self._given(objects, others))]
@@ -108,19 +148,28 @@ class Dynamics(StateModel):
     def __init__(self, learner: Learner, width: int, lookahead: int) -> None:
         rng = learner.torch_generator(0, 6)
         super().__init__(learner, width, rng)
-        self._n_actions = learner.spaces.n_actions
+        self._n_actions, self._continuous = learner.spaces.n_actions, learner.spaces.continuous
         self.context = Affine(_CODE + lookahead * (self._n_actions + 1) + 1, width, 1.0, rng)
         self.second = Affine(width, width, math.sqrt(2), rng)
         cells = n_inputs(learner.spaces) // CELL_INPUTS if self._is_view else 0
         # Most of a view moves as a whole, so each action also has a linear map from cells to cells.
         self.moves = nn.Parameter(torch.zeros(self._n_actions, cells, cells))
 
+    def coded(self, actions: Tensor) -> Tensor:
+        """Actions as `forward` takes them. None is negative, so that -1 can stand for no action."""
+        return actions.clamp(-1, 1) + 1 if self._continuous else actions
+
     def forward(self, observations: Tensor, tasks: Tensor, actions: Tensor, rewards: Tensor) -> Tensor:
         """`actions` has this step's and the next few, with -1 past the episode's end."""
-        planned = functional.one_hot(actions + 1, self._n_actions + 1).flatten(1)
+        if self._continuous:
+            planned = torch.cat([(actions - 1) * (actions >= 0), actions[..., :1] < 0], 2).flatten(1)
+        else:
+            planned = functional.one_hot(actions + 1, self._n_actions + 1).flatten(1)
         context = self.context(torch.cat([self.code(tasks), planned, rewards[:, None]], 1))
         change = self.writer(self.second((self.read(observations) + context).relu()).relu())
         if not self._is_view:
-            return observations + change
+            return self.numbers(observations) + change
+        if self._continuous:
+            return change
         cells = dense(observations).view(len(observations), -1, CELL_INPUTS).transpose(1, 2)
         return change + _GAIN * torch.bmm(cells, self.moves.index_select(0, actions[:, 0])).flatten(1)

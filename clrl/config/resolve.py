@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
-from clrl.agents.settings import AgentConfig, Hyperparameters
+from clrl.agents.settings import AgentConfig
 from clrl.config.files import parse_yaml, presets, read_yaml
 from clrl.envs.sequence import Sequence, Task
 from clrl.errors import InputError, unknown
@@ -98,14 +98,15 @@ def with_overrides(
     sequence: Sequence, agent: AgentConfig, overrides: Mapping[str, Any]
 ) -> tuple[Sequence, AgentConfig]:
     """Each key is a dotted path into either. `hyperparameters.` and `methods.` may be left off."""
-    for key, value in overrides.items():
+    # The algorithm goes first, since it decides which hyperparameters there are.
+    for key, value in sorted(overrides.items(), key=lambda pair: pair[0] != "algorithm"):
         with blaming(f"--set {key}"):
-            path = key.split(".")
+            path, hyperparameters = key.split("."), type(agent.hyperparameters).model_fields
             # A user's method goes by the name of its class.
             methods = {
                 name.rpartition(":")[2]: name for each in agent.methods if isinstance(each, dict) for name in each
             }
-            if path[0] in Hyperparameters.model_fields:
+            if path[0] in hyperparameters:
                 path.insert(0, "hyperparameters")
             elif path[0] == "methods" and len(path) > 1:
                 if path[1] not in methods:
@@ -123,7 +124,7 @@ def with_overrides(
             elif path[0] in Sequence.model_fields:
                 sequence = Sequence.model_validate(_replaced(sequence, path, value))
             else:
-                keys = [*AgentConfig.model_fields, *Hyperparameters.model_fields, *methods, *Sequence.model_fields]
+                keys = [*AgentConfig.model_fields, *hyperparameters, *methods, *Sequence.model_fields]
                 raise unknown("key", path[0], keys)
     return sequence, agent
 
@@ -137,4 +138,6 @@ def _replaced(holder: Any, path: list[str], value: Any) -> Any:
             raise unknown("position", key, map(str, range(len(holder))))
         return [_replaced(item, rest, value) if index == int(key) else item for index, item in enumerate(holder)]
     fields = dict(holder) if isinstance(holder, dict | Settings) else {}
-    return {**fields, key: _replaced(fields.get(key), rest, value)}
+    # What was never set stays so, and can still take the default that suits the tasks.
+    kept = {name: fields[name] for name in holder.model_fields_set} if isinstance(holder, Settings) else fields
+    return {**kept, key: _replaced(fields.get(key), rest, value)}

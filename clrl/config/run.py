@@ -5,19 +5,25 @@ from collections.abc import Iterator
 from itertools import zip_longest
 from typing import Any
 
+from clrl.agents.defaults import senses_of
 from clrl.agents.settings import AgentConfig
+from clrl.envs.adapters import Interface
 from clrl.envs.sequence import Sequence
 from clrl.envs.spaces import TaskFacts
 from clrl.settings import Settings, Whole
 
-FORMAT = 1
+FORMAT = 2
 
 
 class RunConfig(Settings):
-    """`launches` has the device, threads and library versions of each time that the run trained."""
+    """`launches` has the device, threads and library versions of each time that the run trained.
+
+    `origin` names the other run or the SB3 model that it started from.
+    """
 
     format: int = FORMAT
     seed: Whole
+    origin: str | None = None
     sequence: Sequence
     agent: AgentConfig
     tasks: dict[str, TaskFacts]
@@ -30,19 +36,27 @@ class RunConfig(Settings):
 
     def differences_from(self, stored: "RunConfig") -> list[str]:
         """Why this is neither the `stored` run nor that run with more tasks at its end."""
-        found = list(_differences("", _settings(stored), _settings(self)))
-        for number, (old, new) in enumerate(zip_longest(_stretches(stored), _stretches(self)), 1):
+        return self.setting_differences(stored) + self.stretch_differences(stored, len(_stretches(stored)))
+
+    def setting_differences(self, stored: "RunConfig") -> list[str]:
+        return list(_differences("", _settings(stored), _settings(self)))
+
+    def stretch_differences(self, stored: "RunConfig", count: int) -> list[str]:
+        """Of the earliest that differs, among the first `count` of the `stored` run."""
+        for number, (old, new) in enumerate(zip_longest(_stretches(stored)[:count], _stretches(self)), 1):
             if old and not new:
-                return [*found, f"it has {len(_stretches(stored))} stretches, and this has {number - 1}"]
+                return [f"it has {count} stretches, and this has {number - 1}"]
             if old and (changes := list(_differences(f"stretch {number} ", old, new))):
-                return found + changes
-        return found
+                return changes
+        return []
 
 
 def _settings(config: RunConfig) -> dict[str, Any]:
+    frame = Interface(config.facts, senses_of(config.agent)).frame
     return {
         "seed": config.seed,
-        "n_actions": max(facts.spaces.n_actions for facts in config.facts.values()),
+        "origin": config.origin,
+        "spaces": {"observations": frame.describe_observation(), "n_actions": frame.n_actions},
         **config.agent.model_dump(mode="json", exclude={"name", "description"}),
         "methods": {name: options for method in config.agent.methods for name, options in method.items()},
         "method order": [name for method in config.agent.methods for name in method],
@@ -54,9 +68,9 @@ def _stretches(config: RunConfig) -> list[dict[str, Any]]:
     sequence = config.sequence
     return [
         {
-            **task.model_dump(mode="json"),
+            **task.identity,
             "steps": task.steps or sequence.steps,
-            "spaces": dict(config.tasks[task.label].spaces),
+            "spaces": config.tasks[task.label].spaces.model_dump(mode="json"),
         }
         for task in sequence.tasks
     ] * sequence.cycles

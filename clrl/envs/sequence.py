@@ -2,9 +2,19 @@
 
 import json
 from collections.abc import Callable
+from functools import partial
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import Field, StringConstraints, field_serializer, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    Discriminator,
+    Field,
+    PlainSerializer,
+    StringConstraints,
+    Tag,
+    field_validator,
+    model_validator,
+)
 
 from clrl.settings import Count, Settings, Whole
 
@@ -16,17 +26,77 @@ Name = Annotated[
 Levels = Annotated[list[Whole], Field(min_length=1)]
 
 
+def _import_name(function: Callable[..., Any] | str | None) -> str | None:
+    if not callable(function):
+        return function
+    named = function if hasattr(function, "__qualname__") else type(function)
+    return f"{named.__module__}:{named.__qualname__}"
+
+
+def _require_plain_data(kwargs: dict[str, Any]) -> dict[str, Any]:
+    try:
+        json.dumps(kwargs, allow_nan=False)
+    except TypeError as error:
+        raise ValueError(f"must be plain data, since a run stores them ({error})") from None
+    return kwargs
+
+
+Kwargs = Annotated[dict[str, Any], AfterValidator(_require_plain_data)]
+Function = Annotated[Callable[..., Any] | Name, PlainSerializer(_import_name)]
+
+
+class Times(Settings):
+    times: float
+
+
+def _kind_of_change(given: Any) -> str:
+    return "<times>" if isinstance(given, dict | Times) else "<list>" if isinstance(given, list | tuple) else "<one>"
+
+
+Change = Annotated[
+    Annotated[float, Tag("<one>")] | Annotated[list[float], Tag("<list>")] | Annotated[Times, Tag("<times>")],
+    Discriminator(_kind_of_change),
+]
+
+
+class Wrapper(Settings):
+    """One of Gymnasium's or MiniGrid's by its name, `module:Class`, or a function from an environment to another."""
+
+    name: Function
+    kwargs: Kwargs = Field(default_factory=dict)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _expand_shorthand(cls, given: Any) -> Any:
+        if isinstance(given, dict) and len(given) == 1 and "name" not in given:
+            ((name, kwargs),) = given.items()
+            return {"name": name, "kwargs": kwargs or {}}
+        if isinstance(given, partial) and not given.args:
+            return {"name": given.func, "kwargs": given.keywords}
+        return {"name": given} if isinstance(given, str) or callable(given) else given
+
+    @property
+    def own_code(self) -> str | None:
+        """Recording counts too, since it writes wherever its `kwargs` say."""
+        name = str(_import_name(self.name))
+        return name if ":" in name or name == "RecordVideo" else None
+
+
 class Task(Settings):
     """One environment: a Gymnasium `id`, or a function `make` that returns one."""
 
     id: Name | None = None
-    make: Callable[..., Any] | Name | None = None
+    make: Function | None = None
     name: Name | None = None
     steps: Count | None = None
     levels: Levels | None = None
     test_levels: Levels | None = None
-    kwargs: dict[str, Any] = Field(default_factory=dict)
+    kwargs: Kwargs = Field(default_factory=dict)
+    physics: dict[Name, Change] = Field(default_factory=dict)
+    wrappers: list[Wrapper] = Field(default_factory=list)
     score_range: tuple[float, float] | None = None
+    scored_by: Literal["return", "success"] = "return"
+    workers: Annotated[Whole, Field(le=1024)] | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -34,15 +104,6 @@ class Task(Settings):
         if isinstance(given, str):
             return {"id": given}
         return {"make": given} if callable(given) else given
-
-    @field_validator("kwargs")
-    @classmethod
-    def _require_plain_data(cls, kwargs: dict[str, Any]) -> dict[str, Any]:
-        try:
-            json.dumps(kwargs, allow_nan=False)
-        except TypeError as error:
-            raise ValueError(f"must be plain data, since a run stores them ({error})") from None
-        return kwargs
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -52,13 +113,6 @@ class Task(Settings):
             raise ValueError("score_range is [worst, best], and best must be the larger")
         return self
 
-    @field_serializer("make")
-    def _name_function(self, make: Callable[..., Any] | str | None) -> str | None:
-        if not callable(make):
-            return make
-        named = make if hasattr(make, "__qualname__") else type(make)
-        return f"{named.__module__}:{named.__qualname__}"
-
     @property
     def label(self) -> str:
         """The name that the task has, or would have by default."""
@@ -66,9 +120,15 @@ class Task(Settings):
         return self.name or self.id or str(function)
 
     @property
+    def identity(self) -> dict[str, Any]:
+        """What makes it this task, as plain data: not how long it trains, or in which processes."""
+        return self.model_dump(mode="json", exclude={"steps", "workers"})
+
+    @property
     def own_code(self) -> str | None:
         """The user's code that making this task imports, if any."""
-        return self._name_function(self.make) or (self.id if self.id and ":" in self.id else None)
+        named = _import_name(self.make), self.id if self.id and ":" in self.id else None
+        return next(filter(None, [*named, *(wrapper.own_code for wrapper in self.wrappers)]), None)
 
 
 class Evaluation(Settings):

@@ -8,16 +8,23 @@ import gymnasium as gym
 import numpy as np
 from minigrid.minigrid_env import MiniGridEnv
 
-from clrl.envs.spaces import VIEW_CHANNELS, TaskSpaces, seen_part
+from clrl.envs.spaces import VIEW_CHANNELS, TaskSpaces, mission_in, seen_part
 from clrl.errors import TrainingError
 
 
 class Simulator(ABC):
-    """The arrays have one row per game, and each call overwrites the rows that it touches."""
+    """The arrays have one row per game, and each call overwrites the rows that it touches.
+
+    `features` are the floats beside a picture, and `missions` hold for a whole episode.
+    """
+
+    has_infos = False
 
     def __init__(self, envs: list[gym.Env], size: int, spaces: TaskSpaces) -> None:
         self.envs, self.size, self.spaces = envs, size, spaces
         self.observations = np.zeros((size, *spaces.shape), spaces.observation_space.dtype)
+        self.features = np.zeros((size, spaces.features), np.float32)
+        self.missions = [""] * size
         self.rewards = np.zeros(size)
         self.returns = np.zeros(size)
         self.terminated = np.zeros(size, bool)
@@ -30,6 +37,10 @@ class Simulator(ABC):
     @abstractmethod
     def step(self, rows: np.ndarray, actions: np.ndarray) -> list[int]:
         """Take one action in each of `rows`, and return the rows whose episodes ended."""
+
+    def _finish_step(self, rows: np.ndarray) -> list[int]:
+        self.returns[rows] += self.rewards[rows]
+        return rows[(self.terminated | self.truncated)[rows]].tolist()
 
     def info(self, row: int) -> dict[str, Any]:
         """The environment's own `info` from the row's last step."""
@@ -51,6 +62,8 @@ class Simulator(ABC):
 class PlainSimulator(Simulator):
     """Runs environments as themselves."""
 
+    has_infos = True
+
     def __init__(self, name: str, envs: list[gym.Env], spaces: TaskSpaces) -> None:
         super().__init__(envs, len(envs), spaces)
         self._name = name
@@ -58,21 +71,32 @@ class PlainSimulator(Simulator):
 
     def start(self, rows: Sequence[int], seeds: Sequence[int | None]) -> None:
         for row, seed in zip(rows, seeds, strict=True):
-            self.observations[row] = seen_part(self.envs[row].reset(seed=seed)[0])
+            self._see(row, observation := self.envs[row].reset(seed=seed)[0])
+            self.missions[row] = mission_in(observation)
             self.returns[row] = 0
         self._check()
 
     def step(self, rows: np.ndarray, actions: np.ndarray) -> list[int]:
-        for row, action in zip(rows.tolist(), actions.tolist(), strict=True):
+        if self.spaces.continuous:
+            own = list(actions.astype(self.envs[0].action_space.dtype).reshape(-1, *self.envs[0].action_space.shape))  # type: ignore[misc]
+        else:
+            own = (actions + self.spaces.first_action).tolist()
+        for row, action in zip(rows.tolist(), own, strict=True):
             observation, reward, terminated, truncated, self._infos[row] = self.envs[row].step(action)
-            self.observations[row] = seen_part(observation)
+            self._see(row, observation)
             self.rewards[row], self.terminated[row], self.truncated[row] = reward, terminated, truncated
-        self.returns[rows] += self.rewards[rows]
         self._check()
-        return rows[(self.terminated | self.truncated)[rows]].tolist()
+        return self._finish_step(rows)
+
+    def _see(self, row: int, observation: Any) -> None:
+        if self.spaces.parts:
+            self.observations[row], self.features[row] = self.spaces.read(observation)
+        else:
+            self.observations[row] = seen_part(observation)
 
     def _check(self) -> None:
-        if not (np.isfinite(self.observations).all() and np.isfinite(self.rewards).all()):
+        floats = self.observations if self.spaces.observation == "vector" else self.features
+        if not (np.isfinite(floats).all() and np.isfinite(self.rewards).all()):
             raise TrainingError(f"{self._name} returned an observation or reward that is not finite")
         if self.spaces.observation == "view" and (self.observations >= VIEW_CHANNELS).any():
             raise TrainingError(f"{self._name} returned an image that is not a symbolic MiniGrid view")

@@ -42,7 +42,7 @@ class Trail:
         return {
             "seeds": self._seeds,
             "began": self._began,
-            "actions": np.array(self._actions, np.int64).reshape(-1, self._simulator.size),
+            "actions": np.array(self._actions),
             "observations": self._simulator.observations,
         }
 

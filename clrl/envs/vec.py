@@ -11,10 +11,13 @@ from stable_baselines3.common.env_util import is_wrapped
 from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
 
-from clrl.envs.making import inspect_task, make_simulator
+from clrl.envs.adapters import Adapter
+from clrl.envs.inspection import inspect_task
+from clrl.envs.making import make_simulator
+from clrl.envs.minigrid.simulator import CompiledSimulator
 from clrl.envs.seeds import TrainingSeeds
 from clrl.envs.sequence import Layouts, Sequence, Stretch, Task
-from clrl.envs.simulator import PlainSimulator, Simulator
+from clrl.envs.simulator import Simulator
 from clrl.envs.trail import Trail
 from clrl.errors import InputError
 from clrl.generators import Stream, generator
@@ -29,6 +32,7 @@ class Step(NamedTuple):
     terminated: np.ndarray
     truncated: np.ndarray
     ended: list[int]
+    actions: np.ndarray
 
 
 class Envs(VecEnv):
@@ -40,9 +44,9 @@ class Envs(VecEnv):
         self.tasks = np.repeat(list(simulators), sizes)
         self.n_actions = np.repeat([simulator.spaces.n_actions for simulator in self._simulators], sizes)
         self._places = [(simulator, row) for simulator in self._simulators for row in range(simulator.size)]
-        self._has_infos = any(isinstance(simulator, PlainSimulator) for simulator in self._simulators)
-        observation_space = self._simulators[0].spaces.observation_space
-        super().__init__(sum(sizes), observation_space, gym.spaces.Discrete(int(self.n_actions.max())))
+        self._has_infos = any(simulator.has_infos for simulator in self._simulators)
+        widest = max((simulator.spaces for simulator in self._simulators), key=lambda spaces: spaces.n_actions)
+        super().__init__(sum(sizes), widest.observation_space, widest.action_space)
 
     @property
     @abstractmethod
@@ -63,7 +67,9 @@ class Envs(VecEnv):
     def load_state_dict(self, state: dict[str, Any]) -> None: ...
 
     def step_async(self, actions: np.ndarray) -> None:
-        self._actions = np.ascontiguousarray(actions, np.int64).reshape(self.num_envs)
+        self._actions = np.ascontiguousarray(actions, self.action_space.dtype).reshape(
+            self.num_envs, *self.action_space.shape or ()
+        )
 
     def step_wait(self) -> VecEnvStepReturn:
         step = self.advance(self._actions)
@@ -114,11 +120,13 @@ class TaskEnvs(Envs):
         *,
         column: int = 0,
         exact: bool = False,
+        adapter: Adapter | None = None,
     ) -> None:
         cached_layouts = len(task.levels or ()) or 2 * layouts.pool
-        self.simulator = make_simulator(task, n_envs, cached_layouts)
+        simulator = make_simulator(task, n_envs, cached_layouts)
+        self.simulator = adapter.adapt(simulator) if adapter else simulator
         super().__init__({column: self.simulator})
-        if isinstance(self.simulator, PlainSimulator):
+        if not isinstance(simulator, CompiledSimulator):
             layouts = Layouts(pool=0)
         self._seeds_from = lambda rng: TrainingSeeds(task.levels, layouts, rng)
         self._training_seeds = self._seeds_from(rng)
@@ -152,6 +160,7 @@ class TaskEnvs(Envs):
             simulator.terminated.copy(),
             simulator.truncated.copy(),
             ended,
+            actions,
         )
         if ended:
             self._episodes += len(ended)
@@ -198,7 +207,7 @@ class MixedEnvs(Envs):
     def advance(self, actions: np.ndarray) -> Step:
         steps = [part.advance(actions[a:b]) for part, (a, b) in zip(self._parts, self._bounds, strict=True)]
         reached, rewards, terminated, truncated = map(np.concatenate, list(zip(*steps, strict=True))[:4])
-        return Step(reached, rewards, terminated, truncated, np.flatnonzero(terminated | truncated).tolist())
+        return Step(reached, rewards, terminated, truncated, np.flatnonzero(terminated | truncated).tolist(), actions)
 
     def take_finished(self) -> tuple[int, float]:
         episodes, returns = zip(*(part.take_finished() for part in self._parts), strict=True)
@@ -212,14 +221,23 @@ class MixedEnvs(Envs):
             part.load_state_dict(part_state)
 
 
-def training_envs(sequence: Sequence, stretch: Stretch, n_envs: int, seed: int, index: int) -> Envs:
+def training_envs(
+    sequence: Sequence, stretch: Stretch, adapters: list[Adapter], n_envs: int, seed: int, index: int
+) -> Envs:
     """The environments for the sequence's stretch number `index`. Mixed tasks share them by their steps."""
     counts = dict.fromkeys(stretch.steps_by_task, 1)
     for _ in range(n_envs - len(counts)):
         counts[max(counts, key=lambda task: stretch.steps_by_task[task] / (counts[task] + 0.5))] += 1
     tasks = sequence.distinct
     parts = [
-        TaskEnvs(tasks[task], count, sequence.layouts, generator(seed, Stream.LEVELS, index, task), column=task)
+        TaskEnvs(
+            tasks[task],
+            count,
+            sequence.layouts,
+            generator(seed, Stream.LEVELS, index, task),
+            column=task,
+            adapter=adapters[task],
+        )
         for task, count in counts.items()
     ]
     return parts[0] if len(parts) == 1 else MixedEnvs(parts)
@@ -249,7 +267,8 @@ def make_vec(
         request = _VecRequest.model_validate({"task": task, "n_envs": n_envs, "seed": seed, "layouts": layouts or {}})
         if exact and request.task.levels:
             raise InputError("exact=True plays the episodes that follow from the seed, so it takes no levels")
-    inspect_task(request.task)
+    if inspect_task(request.task).features:
+        raise InputError("make_vec yields one array for each observation, and this task has a picture and numbers")
     envs = TaskEnvs(request.task, request.n_envs, request.layouts, generator(request.seed, Stream.LEVELS), exact=exact)
     envs.seed(request.seed)
     return envs

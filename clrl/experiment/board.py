@@ -4,6 +4,7 @@ import json
 import math
 import struct
 import time
+from collections.abc import Callable
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -15,6 +16,7 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 from torch.utils.tensorboard.summary import hparams
 
 from clrl import metrics
+from clrl.agents.hyperparameters import BY_ALGORITHM
 from clrl.config.run import RunConfig
 from clrl.experiment import figures
 from clrl.experiment.folder import slug
@@ -29,9 +31,16 @@ _METRIC_POINTS = 100
 
 
 class Board:
-    def __init__(self, folder: Path, config: RunConfig, history: History, n_stretches: int) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        config: RunConfig,
+        history: History,
+        n_stretches: int,
+        measure: Callable[[metrics.Life], dict[str, Any]],
+    ) -> None:
         self._folder, self._history, self._names = folder, history, config.sequence.names
-        self._n_stretches = n_stretches
+        self._n_stretches, self._measure = n_stretches, measure
         self._file_name = f"events.out.tfevents.{int(time.time())}.clrl"
         self.reference_auc: list[float] | None = None
         self._config = config
@@ -55,12 +64,16 @@ class Board:
             self._scalars(f"{task + 1:02}-{slug(self._names[task])}", step, when, {_ALL_TASKS: score})
         elif record["kind"] == "views":
             self._picture(record["tag"], step, when, figures.draw_views(np.array(record["views"], np.uint8)))
-        elif record["row"] > 0:
+        elif record["row"] == 0:
+            self._scalars("", step, when, record.get("recorded", {}))
+        else:
             for offset, height in enumerate(_SPIKE, 1 - len(_SPIKE)):
                 self._scalars("boundaries", step + offset, when, {_ALL_TASKS: height})
             values = {f"resources/{key}": record[key] for key in ("parameters", "stored_bytes", "seconds")}
+            values |= record.get("recorded", {})
             if (self._n_stretches - record["row"]) % math.ceil(self._n_stretches / _METRIC_POINTS) == 0:
-                so_far = metrics.compute(self._history.life(record["row"]), self.reference_auc)
+                life = self._history.life(record["row"])
+                so_far = metrics.compute(life, self.reference_auc) | self._measure(life)
                 values |= {f"metrics/{name}": value for name, value in so_far.items()}
             self._scalars("", step, when, values)
 
@@ -93,17 +106,9 @@ class Board:
 def _describe(config: RunConfig) -> dict[str, Any]:
     """The same columns for every agent, since TensorBoard takes them from one run."""
     agent = config.agent.model_dump(mode="json", exclude={"name", "description"})
-    agent |= agent.pop("hyperparameters")
+    own = agent.pop("hyperparameters")
+    agent |= {key: own.get(key) for kind in BY_ALGORITHM.values() for key in kind.model_fields}
     # What is nested, or may be a number in one run and not in the next, is text.
-    texts = {
-        "loosening",
-        "learning_rate",
-        "ent_coef",
-        "clip_range",
-        "clip_range_vf",
-        "target_kl",
-        "policy_kwargs",
-        "methods",
-    }
-    columns = {key: json.dumps(value) if key in texts else value for key, value in agent.items()}
+    plain = {*type(config.agent).model_fields, "batch_size", "gamma", "n_steps"} - {"loosening", "methods"}
+    columns = {key: value if key in plain else json.dumps(value) for key, value in agent.items()}
     return {"agent": config.agent.name, "sequence": config.sequence.name, "seed": config.seed, **columns}

@@ -9,6 +9,7 @@ import safetensors.torch
 import torch
 
 from clrl.errors import InputError
+from clrl.experiment.migrations import upgrade_checkpoint
 
 
 def encode(state: dict[str, Any]) -> bytes:
@@ -34,6 +35,8 @@ def encode(state: dict[str, Any]) -> bytes:
 
 
 def read(path: Path, device: torch.device) -> dict[str, Any]:
+    """A run's checkpoint, in today's format."""
+
     def unpack(value: Any) -> Any:
         match value:
             # Copies, since the file's own memory may be mapped, and its alignment would change the arithmetic.
@@ -51,6 +54,6 @@ def read(path: Path, device: torch.device) -> dict[str, Any]:
 
     try:
         with safetensors.safe_open(path, "pt") as file:
-            return unpack(json.loads(file.metadata()["state"]))
+            return upgrade_checkpoint(unpack(json.loads(file.metadata()["state"])))
     except (safetensors.SafetensorError, OSError, ValueError, KeyError, TypeError) as error:
         raise InputError(f"{path} cannot be read as a checkpoint: {error}") from None

@@ -13,6 +13,7 @@ from clrl.config.files import dump_yaml, read_yaml
 from clrl.config.run import FORMAT, RunConfig
 from clrl.errors import InputError
 from clrl.experiment import checkpoint
+from clrl.experiment.migrations import upgrade_config
 from clrl.settings import blaming
 
 _LOCK, _PARTIAL = ".lock", ".partial"
@@ -53,7 +54,7 @@ class RunFolder:
                 raise InputError("is not the config of a run")
             if data["format"] > FORMAT:
                 raise InputError(f"has format {data['format']}, and this clrl reads up to {FORMAT}. Upgrade clrl")
-            return RunConfig.model_validate(data)
+            return RunConfig.model_validate(upgrade_config(data))
 
     def write_config(self, config: RunConfig) -> None:
         write_whole(self.config_file, dump_yaml(config.model_dump(mode="json")))
@@ -100,11 +101,11 @@ class RunFolder:
         return max(self._checkpoints.glob("stretch-*.safetensors"), key=_order, default=None)
 
     def save_boundary(self, stretch: int, state: dict[str, Any]) -> None:
-        write_whole(self.boundary_file(stretch), checkpoint.encode(state))
+        write_whole(self.boundary_file(stretch), checkpoint.encode(state | {"format": FORMAT}))
         self._midway_file(stretch - 1).unlink(missing_ok=True)
 
     def save_midway(self, stretch: int, state: dict[str, Any]) -> None:
-        write_whole(self._midway_file(stretch), checkpoint.encode(state))
+        write_whole(self._midway_file(stretch), checkpoint.encode(state | {"format": FORMAT}))
 
     def reference(self, task: int) -> "RunFolder":
         return RunFolder(self.path / "reference" / f"task-{task + 1}")

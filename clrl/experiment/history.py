@@ -1,7 +1,8 @@
 """The one record of what happened in a run. Results and TensorBoard are both made from it.
 
 A line of `history.jsonl` has a `kind`, the agent's `step` and the `time`. An `evaluation` has a task's episodes,
-and the `row` of the matrices if it was at a boundary. `training` has losses and speed. A `boundary` closes a row.
+and the `row` of the matrices if it was at a boundary. `training` has losses and speed. A `boundary` closes a row,
+and has what callbacks `recorded`.
 `views` are grids that a method asked to have drawn.
 """
 
@@ -9,14 +10,13 @@ import json
 import os
 import time
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 import numpy as np
 
 from clrl.config.run import RunConfig
 from clrl.errors import InputError
-from clrl.evaluation import score
+from clrl.evaluation import Episodes, score
 from clrl.metrics import Curve, Life
 
 Record = dict[str, Any]
@@ -26,11 +26,11 @@ class History:
     def __init__(self, path: Path, config: RunConfig, length: int) -> None:
         """Opens the first `length` bytes: what came after them was never checkpointed, and will be done again."""
         self._path, self.length = path, length
-        self._ranges = [config.tasks[name].score_range for name in config.sequence.names]
+        self._tasks = [(task, config.tasks[task.label]) for task in config.sequence.distinct]
         self.records: list[Record] = []
         self.boundaries: list[Record] = []
         self.cells: dict[tuple[int, int], Record] = {}
-        self._points: list[dict[int, float]] = [{} for _ in self._ranges]
+        self._points: list[dict[int, float]] = [{} for _ in self._tasks]
         content = path.read_bytes()[:length] if path.exists() else b""
         if len(content) < length:
             raise InputError(f"{path} is shorter than the run's checkpoint says it was")
@@ -61,7 +61,7 @@ class History:
                 self.cells[record["row"], record["task"]] = record
 
     def score(self, evaluation: Record) -> float:
-        return score(fmean(evaluation["returns"]), self._ranges[evaluation["task"]])
+        return score(Episodes(evaluation["returns"], evaluation["success"]), *self._tasks[evaluation["task"]])
 
     def life(self, stretches: int | None = None) -> Life:
         """Up to the end of that many stretches, or of all so far."""

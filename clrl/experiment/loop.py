@@ -14,6 +14,7 @@ from clrl.errors import TrainingError
 from clrl.evaluation import Evaluator
 from clrl.experiment import checkpoint
 from clrl.experiment.board import Board
+from clrl.experiment.callbacks import Callbacks
 from clrl.experiment.display import Display, show_score
 from clrl.experiment.folder import RunFolder
 from clrl.experiment.history import History
@@ -28,7 +29,10 @@ _SECONDS_BETWEEN_PICTURES = 20
 class Loop:
     """Takes a run from its newest checkpoint, or from nothing, to its end."""
 
-    def __init__(self, folder: RunFolder, config: RunConfig, agent: Agent, display: Display) -> None:
+    def __init__(
+        self, folder: RunFolder, config: RunConfig, agent: Agent, display: Display, callbacks: Callbacks
+    ) -> None:
+        self._callbacks = callbacks
         self._folder, self._config, self._agent, self._display = folder, config, agent, display
         self._tasks, self._settings = config.sequence.distinct, config.sequence.evaluation
         self._stretches = agent.schedule(config.sequence.stretches())
@@ -37,7 +41,7 @@ class Loop:
         newest = folder.newest_checkpoint()
         self._resumed = checkpoint.read(newest, agent.learner.device) if newest else {}
         self.history = History(folder.history_file, config, self._resumed.get("history_length", 0))
-        self.board = Board(folder.tensorboard, config, self.history, len(self._stretches))
+        self.board = Board(folder.tensorboard, config, self.history, len(self._stretches), callbacks.measure)
 
     def run(self) -> None:
         self._saved_at = self._drawn_at = time.perf_counter()
@@ -73,7 +77,9 @@ class Loop:
 
     def _train_stretch(self, index: int, stretch: Stretch) -> None:
         agent, config = self._agent, self._config
-        with closing(training_envs(config.sequence, stretch, config.agent.n_envs, config.seed, index)) as envs:
+        with closing(
+            training_envs(config.sequence, stretch, agent.learner.adapters, config.agent.n_envs, config.seed, index)
+        ) as envs:
             if midway := self._resumed.pop("envs", None):
                 envs.load_state_dict(midway)
                 set_global_state(self._resumed["generators"])
@@ -82,13 +88,14 @@ class Loop:
                 envs.reset()
                 agent.start(stretch, envs)
             self._logged_at = time.perf_counter(), agent.learner.steps
-            # At least one rollout, even if methods used up the steps, since `end_task` needs states.
-            while True:
-                before = agent.learner.progress
-                agent.learn_rollout()
-                if agent.learner.steps_left <= 0:
-                    break
-                self._between_rollouts(index, before, agent.learner.progress)
+            with self._callbacks.joining(agent):
+                # At least one rollout, even if methods used up the steps, since `end_task` needs states.
+                while True:
+                    before = agent.learner.progress
+                    agent.learn_rollout()
+                    if agent.learner.steps_left <= 0:
+                        break
+                    self._between_rollouts(index, before, agent.learner.progress)
             agent.end()
             self._log_training(index)
         self._close_row(index + 1, stretch.task)
@@ -119,7 +126,7 @@ class Loop:
 
     def _evaluate(self, agent: Agent, task: int, row: int | None) -> float:
         if task not in self._evaluators:
-            evaluator = Evaluator(self._tasks[task], self._settings, self._config.seed)
+            evaluator = Evaluator(self._tasks[task], self._settings, self._config.seed, agent.learner.adapters[task])
             self._evaluators[task] = self._open.enter_context(closing(evaluator))
         episodes = self._evaluators[task].play(
             agent.policy(task).choose, self._settings.curve_episodes if row is None else None
@@ -131,6 +138,7 @@ class Loop:
     def _log_training(self, index: int) -> None:
         learner, (then, steps_then) = self._agent.learner, self._logged_at
         self._logged_at = time.perf_counter(), learner.steps
+        self._agent.model.logger.dump()
         values = learner.take_logged()
         values["speed/steps_per_second"] = (learner.steps - steps_then) / (self._logged_at[0] - then)
         episodes, total_return = learner.envs.take_finished()
@@ -146,7 +154,10 @@ class Loop:
         agent = self._agent
         scores = [self._evaluate(agent, task, row) for task in range(len(self._tasks))]
         costs = {"parameters": agent.n_parameters(), "stored_bytes": agent.stored_bytes(), "seconds": self._seconds}
-        self.board.show(self.history.add("boundary", agent.learner.steps, row=row, trained=trained, **costs))
+        recorded = self._callbacks.at_boundary(agent, row)
+        self.board.show(
+            self.history.add("boundary", agent.learner.steps, row=row, trained=trained, recorded=recorded, **costs)
+        )
         self._folder.save_boundary(row, self._state())
         if row:
             own = "" if trained is None else f"score {show_score(scores[trained])}, "

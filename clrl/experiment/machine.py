@@ -1,7 +1,7 @@
 """The device, threads and libraries that a run trains with."""
 
 import platform
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from importlib.metadata import version
 from typing import Any
@@ -9,13 +9,31 @@ from typing import Any
 import torch
 from threadpoolctl import threadpool_limits
 
+from clrl.agents.settings import AgentConfig
+from clrl.envs.spaces import TaskFacts
 from clrl.errors import InputError, unknown
 
-_LIBRARIES = ("clrl", "gymnasium", "minigrid", "numba", "numpy", "stable-baselines3", "torch")
+_LIBRARIES = ("clrl", "gymnasium", "minigrid", "numba", "numpy", "sb3-contrib", "stable-baselines3", "torch")
+
+
+# Up to this width, a GPU spends more time starting its kernels than the CPU's need for the whole update.
+_WIDEST_FOR_CPU = 256
+
+
+def choose_device(name: str, agent: AgentConfig, tasks: Mapping[str, TaskFacts]) -> tuple[torch.device, str]:
+    """The device, and words that say which it is and, for `auto`, why."""
+    if name != "auto":
+        return (device := find_device(name)), str(device)
+    towers = agent.hyperparameters.policy_kwargs.towers
+    has_pictures = agent.pixels or any(facts.spaces.observation == "picture" for facts in tasks.values())
+    if not has_pictures and max([0, *towers.pi, *towers.vf]) <= _WIDEST_FOR_CPU:
+        return find_device("cpu"), "cpu, for a small network"
+    if not torch.cuda.device_count():
+        return find_device("cpu"), "cpu, with no GPU found"
+    return find_device("cuda"), f"cuda:0, for {'pictures' if has_pictures else 'a wide network'}"
 
 
 def find_device(name: str) -> torch.device:
-    """`auto` is the CPU, where the kernels are: these networks are too small to keep a GPU busy."""
     kind, colon, index = str(name).partition(":")
     if kind not in ("auto", "cpu", "cuda") or (colon and (kind != "cuda" or not index.isdecimal())):
         raise unknown("device", name, ["auto", "cpu", "cuda", "cuda:0"])

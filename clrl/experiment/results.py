@@ -39,11 +39,20 @@ class Result:
     parameters: int
     stored_bytes: int
     seconds: float
+    recorded: dict[str, list[float | None]] = field(repr=False, default_factory=dict)
 
     @classmethod
-    def of(cls, path: Path, config: RunConfig, history: History, reference_auc: list[float] | None) -> Self:
+    def of(
+        cls,
+        path: Path,
+        config: RunConfig,
+        history: History,
+        reference_auc: list[float] | None,
+        own_metrics: dict[str, float | None],
+    ) -> Self:
         life, names, last = history.life(), config.sequence.names, history.boundaries[-1]
         cells = [[history.cells[row, task] for task in range(len(names))] for row in range(len(life.scores))]
+        recorded = [boundary.get("recorded", {}) for boundary in history.boundaries]
         return cls(
             path=path,
             tasks=names,
@@ -51,7 +60,7 @@ class Result:
             returns=np.array([[fmean(cell["returns"]) for cell in row] for row in cells]),
             scores=life.scores,
             success=np.array([[cell["success"] for cell in row] for row in cells], float),
-            metrics=metrics.compute(life, reference_auc),
+            metrics=metrics.compute(life, reference_auc) | own_metrics,
             steps=last["step"],
             boundaries=list(life.boundaries),
             effects=metrics.effects(life.scores),
@@ -59,6 +68,7 @@ class Result:
             auc=metrics.auc(life),
             reference_auc=np.array(reference_auc or [np.nan] * len(names)),
             steps_to_threshold=metrics.steps_to_threshold(life, config.sequence.evaluation.threshold),
+            recorded={tag: [row.get(tag) for row in recorded] for each in recorded for tag in each},
             **{key: last[key] for key in ("parameters", "stored_bytes", "seconds")},
         )
 

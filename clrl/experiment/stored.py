@@ -5,6 +5,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,14 +14,12 @@ from clrl.agents.agent import Agent
 from clrl.agents.settings import AgentConfig
 from clrl.config.resolve import SequenceLike, resolve_sequence
 from clrl.config.run import RunConfig
-from clrl.envs.making import inspect_task
-from clrl.envs.sequence import Evaluation, Task
-from clrl.envs.spaces import TaskFacts
+from clrl.envs.sequence import Evaluation
 from clrl.errors import InputError, unknown
-from clrl.evaluation import Evaluator, find_score_range, score
+from clrl.evaluation import Evaluator, find_facts, score
 from clrl.experiment import checkpoint
 from clrl.experiment.folder import RunFolder
-from clrl.experiment.machine import find_device, limited_threads
+from clrl.experiment.machine import choose_device, limited_threads
 from clrl.experiment.results import strict_json
 from clrl.settings import blaming
 
@@ -42,23 +41,19 @@ class Scores:
         return strict_json(vars(self))
 
 
-def find_facts(task: Task) -> TaskFacts:
-    spaces = inspect_task(task)
-    return TaskFacts(spaces=spaces, score_range=find_score_range(task, spaces))
-
-
-def agent_at(file: Path, settings: AgentConfig, config: RunConfig, device: torch.device) -> Agent:
-    agent, state = Agent(settings, config.facts, config.seed, device), checkpoint.read(file, device)
+def load_state(agent: Agent, state: dict[str, Any], file: Path) -> Agent:
     try:
         agent.load_state_dict(state["agent"])
     except (KeyError, RuntimeError, ValueError) as error:
-        raise InputError(f"{file} does not fit the run's config.yaml: {error!s:.200}") from error
+        raise InputError(f"{file} does not fit the run's settings: {error!s:.200}") from error
     return agent
 
 
-def _open(run: Run, stretch: int | None, device: str, trust: bool) -> tuple[Agent, RunConfig]:
-    folder = RunFolder(run)
-    config = folder.read_config()
+def agent_at(file: Path, settings: AgentConfig, config: RunConfig, device: torch.device) -> Agent:
+    return load_state(Agent(settings, config.facts, config.seed, device), checkpoint.read(file, device), file)
+
+
+def require_trust(folder: RunFolder, config: RunConfig, trust: bool) -> None:
     own_code = [name for method in config.agent.methods if isinstance(method, dict) for name in method if ":" in name]
     own_code += filter(None, (task.own_code for task in config.sequence.tasks))
     if own_code and not trust:
@@ -66,13 +61,25 @@ def _open(run: Run, stretch: int | None, device: str, trust: bool) -> tuple[Agen
             f"{folder.path} names code that is not clrl's ({own_code[0]}), and loading it would import that. "
             "If you trust the run, pass --trust or trust=True"
         )
-    file = folder.newest_checkpoint() if stretch is None else folder.boundary_file(stretch)
-    if file is None:
+
+
+def require_boundary(folder: RunFolder, config: RunConfig, stretch: int | None) -> int:
+    """`stretch` if the run has its checkpoint, or for None the last that it has."""
+    rows = [row for row in range(len(config.sequence.stretches()) + 1) if folder.boundary_file(row).exists()]
+    if not rows:
         raise InputError(f"{folder.path} has no checkpoint yet")
-    if not file.exists():
-        rows = range(len(config.sequence.stretches()) + 1)
-        raise unknown("stretch", stretch, [str(row) for row in rows if folder.boundary_file(row).exists()])
-    return agent_at(file, config.agent, config, find_device(device)), config
+    if stretch not in (None, *rows):
+        raise unknown("stretch", stretch, map(str, rows))
+    return rows[-1] if stretch is None else stretch
+
+
+def _open(run: Run, stretch: int | None, device: str, trust: bool) -> tuple[Agent, RunConfig]:
+    folder = RunFolder(run)
+    config = folder.read_config()
+    require_trust(folder, config, trust)
+    newest = folder.newest_checkpoint() if stretch is None else None
+    file = newest or folder.boundary_file(require_boundary(folder, config, stretch))
+    return agent_at(file, config.agent, config, choose_device(device, config.agent, config.facts)[0]), config
 
 
 def load(run: Run, *, stretch: int | None = None, device: str = "auto", trust: bool = False) -> Agent:
@@ -98,13 +105,13 @@ def evaluate(
             asked = {} if episodes is None else {"episodes": episodes}
             settings = Evaluation.model_validate(dict(config.sequence.evaluation) | asked)
         facts = [find_facts(task) for task in tasks]
-        policies = [agent.policy(task.label, fact.spaces) for task, fact in zip(tasks, facts, strict=True)]
+        policies = [agent.policy(task.label, fact) for task, fact in zip(tasks, facts, strict=True)]
         played = []
         for task, policy in zip(tasks, policies, strict=True):
-            with closing(Evaluator(task, settings, config.seed)) as evaluator:
+            with closing(Evaluator(task, settings, config.seed, policy.adapter)) as evaluator:
                 played.append(evaluator.play(policy.choose))
     returns = [fmean(each.returns) for each in played]
-    scores = [score(mean, fact.score_range) for mean, fact in zip(returns, facts, strict=True)]
+    scores = list(map(score, played, tasks, facts))
     success = np.array([each.success for each in played], float)
     return Scores(
         [task.label for task in tasks], np.array(returns), np.array(scores), success, fmean(scores), settings.episodes
@@ -118,9 +125,9 @@ def relatedness(run: Run, *, trust: bool = False) -> np.ndarray:
         if "scratch" not in (method.name for method in agent.methods):
             raise InputError(f"relatedness needs a network for each task, and {run} is not a run of `scratch`")
         columns = []
-        for task in config.sequence.distinct:
+        for task, adapter in zip(config.sequence.distinct, agent.learner.adapters, strict=True):
             facts = config.tasks[task.label]
-            with closing(Evaluator(task, config.sequence.evaluation, config.seed)) as evaluator:
-                played = [evaluator.play(agent.policy(name, facts.spaces).choose) for name in agent.tasks]
-            columns.append([score(fmean(each.returns), facts.score_range) for each in played])
+            with closing(Evaluator(task, config.sequence.evaluation, config.seed, adapter)) as evaluator:
+                played = [evaluator.play(agent.policy(name, facts).choose) for name in agent.tasks]
+            columns.append([score(each, task, facts) for each in played])
     return np.array(columns).T

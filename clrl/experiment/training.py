@@ -1,28 +1,35 @@
 """`train`: check everything, claim a folder, run the loop, write the results."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
 from typing import Any
 
 import torch
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.callbacks import BaseCallback
 
 from clrl.agents.agent import Agent
+from clrl.agents.defaults import suited
 from clrl.agents.registry import spec_of
 from clrl.agents.settings import AgentConfig
+from clrl.agents.transplant import Transplant
 from clrl.config.resolve import AgentLike, SequenceLike, resolve_agent, resolve_sequence, with_overrides, with_steps
 from clrl.config.run import RunConfig
 from clrl.errors import InputError
+from clrl.evaluation import find_facts
+from clrl.experiment.branching import Branch
+from clrl.experiment.callbacks import BoundaryCallback, Callbacks, Metric
 from clrl.experiment.display import Display
 from clrl.experiment.folder import RunFolder, slug, write_whole
 from clrl.experiment.loop import Loop
-from clrl.experiment.machine import describe_launch, find_device, limited_threads
+from clrl.experiment.machine import choose_device, describe_launch, find_device, limited_threads
 from clrl.experiment.results import Result
-from clrl.experiment.stored import find_facts
 from clrl.generators import Stream, generator, seeded_globals
+from clrl.metrics import names as metric_names
 from clrl.settings import blaming
 
 
@@ -36,6 +43,10 @@ def train(
     device: str = "auto",
     overrides: Mapping[str, Any] | None = None,
     reference: bool = False,
+    start_from: str | os.PathLike[str] | BaseAlgorithm | None = None,
+    trust: bool = False,
+    callbacks: Iterable[BaseCallback | BoundaryCallback] | BaseCallback = (),
+    metrics: Mapping[str, Metric] | None = None,
     threads: int = 1,
     progress: bool = True,
 ) -> Result:
@@ -43,17 +54,23 @@ def train(
 
     If `out` holds this run already, it resumes, or returns the results of the finished run. If it holds this
     run with fewer tasks, it goes on with the rest. `reference` also trains what `learning_transfer` needs.
+    `start_from` is an SB3 model to take the weights of, or `RUN` or `RUN@STRETCH` to branch off.
     """
     tasks, settings = with_overrides(resolve_sequence(sequence), resolve_agent(agent), overrides or {})
     tasks = tasks if steps is None else with_steps(tasks, steps)
-    place = find_device(device)
+    find_device(device)
+    own = Callbacks(callbacks, metrics)
     with limited_threads(threads):
-        with seeded_globals(generator(0, Stream.GLOBAL)):
-            facts = {task.label: find_facts(task) for task in tasks.distinct}
+        branch = Branch(start_from, trust) if isinstance(start_from, str | os.PathLike) else None
+        transplant = None if branch or start_from is None else Transplant(start_from)  # type: ignore[arg-type]
+        facts = {task.label: find_facts(task) for task in tasks.distinct}
+        settings = suited(transplant.settings(settings) if transplant else settings, facts)
+        place, described = choose_device(device, settings, facts)
         with blaming("train"):
-            launches = [describe_launch(place, threads)]
-            config = RunConfig(seed=seed, sequence=tasks, agent=settings, tasks=facts, launches=launches)
-        trainer = _Trainer(settings, place, Display(progress))
+            origin, launches = getattr(branch or transplant, "origin", None), [describe_launch(place, threads)]
+            config = RunConfig(seed=seed, origin=origin, sequence=tasks, agent=settings, tasks=facts, launches=launches)
+        weights = transplant.weights(settings, facts, config.seed) if transplant else None
+        trainer = _Trainer(settings, place, described, Display(progress), own, branch, weights)
         return trainer.run(config, None if out is None else RunFolder(out), reference)
 
 
@@ -63,15 +80,24 @@ class _Trainer:
 
     settings: AgentConfig
     device: torch.device
+    device_words: str
     display: Display
+    callbacks: Callbacks = field(default_factory=Callbacks)
+    branch: Branch | None = None
+    first_weights: dict[str, torch.Tensor] | None = None
+
+    def _new_agent(self, config: RunConfig) -> Agent:
+        return Agent(self.settings, config.facts, config.seed, self.device, self.first_weights)
 
     def run(self, config: RunConfig, folder: RunFolder | None, reference: bool) -> Result:
         with seeded_globals(generator(config.seed, Stream.GLOBAL)):
-            agent = Agent(self.settings, config.facts, config.seed, self.device)
+            agent = self._new_agent(config)
             agent.schedule(config.sequence.stretches())
             agent.state_dict()  # A method whose state cannot be kept is refused now.
             spelled_out = self.settings.model_copy(update={"methods": [spec_of(method) for method in agent.methods]})
             config = config.model_copy(update={"agent": spelled_out})
+            for name in self.branch.check(config, agent, self._new_agent(config)) if self.branch else ():
+                self.display.say(f"{name} joins here, and knows nothing of the stretches before.")
             folder = folder or _default_folder(config, agent)
             _stored_run(folder, config, agent)
             with folder.locked():
@@ -82,18 +108,27 @@ class _Trainer:
         if reference and any(stretch.task is None for stretch in stretches):
             self.display.say("Tasks that train at once have no learning_transfer, so no reference is trained.")
             reference = False
+        earlier_metrics = {}
         if stored and folder.results_file.exists():
             result = Result.read(folder.results_file)
-            if len(result.trained) == len(stretches) and (
-                not reference or result.metrics["learning_transfer"] is not None
-            ):
-                self.display.say(f"{folder.path} is already finished.")
-                return result
+            if len(result.trained) == len(stretches):
+                has_reference = result.metrics["learning_transfer"] is not None
+                if (has_reference or not reference) and not self.callbacks.metrics:
+                    self.display.say(f"{folder.path} is already finished.")
+                    return result
+                reference |= has_reference
+                earlier_metrics = {name: value for name, value in result.metrics.items() if name not in metric_names()}
         if stored:
+            facts = config.tasks
             config = config.model_copy(
-                update={"tasks": config.tasks | stored.tasks, "launches": stored.launches + config.launches}
+                update={"tasks": facts | stored.tasks, "launches": stored.launches + config.launches}
             )
-        loop = Loop(folder, config, agent, self.display)
+            # Another machine may measure a task a little differently, and the weights were learned on these.
+            agent = agent if config.tasks == facts else self._new_agent(config)
+        if self.branch:
+            folder.write_config(config)
+            self.branch.plant(folder, config, agent)
+        loop = Loop(folder, config, agent, self.display, self.callbacks)
         if len(loop.history.boundaries) <= len(stretches):
             folder.results_file.unlink(missing_ok=True)
         folder.write_config(config)
@@ -103,16 +138,20 @@ class _Trainer:
             loop.board.reference_auc = [self._reference_auc(folder, config, task) for task in range(len(config.tasks))]
             loop.board.rewrite()
         loop.board.draw()
-        result = Result.of(folder.path, config, loop.history, loop.board.reference_auc)
+        own_metrics = earlier_metrics | self.callbacks.measure(loop.history.life())
+        result = Result.of(folder.path, config, loop.history, loop.board.reference_auc, own_metrics)
         write_whole(folder.results_file, result.to_json().encode())
         return result
 
     def _announce(self, folder: RunFolder, config: RunConfig, resumed: bool) -> None:
         self.display.say(
             f"{'Resuming' if resumed else 'Training'} {config.agent.name} on {config.sequence.name} "
-            f"(seed {config.seed}, {self.device}) in {folder.path}"
+            f"(seed {config.seed}, {self.device_words}) in {folder.path}"
         )
-        if unranged := [name for name, facts in config.tasks.items() if facts.score_range is None]:
+        by_success = {task.label for task in config.sequence.tasks if task.scored_by == "success"}
+        if unranged := [
+            name for name, facts in config.tasks.items() if facts.score_range is None and name not in by_success
+        ]:
             self.display.say(
                 f"No score range is known for {', '.join(unranged)}, so only returns are reported. "
                 "To get scores, give the task `score_range: [worst, best]`."
@@ -123,7 +162,8 @@ class _Trainer:
         task = config.sequence.distinct[column]
         alone = config.sequence.model_copy(update={"name": task.label, "tasks": [task], "cycles": 1})
         changes = {"sequence": alone, "tasks": {task.label: config.tasks[task.label]}, "launches": config.launches[-1:]}
-        return self.run(config.model_copy(update=changes), folder.reference(column), reference=False).auc[0]
+        afresh = _Trainer(self.settings, self.device, self.device_words, self.display)
+        return afresh.run(config.model_copy(update=changes | {"origin": None}), folder.reference(column), False).auc[0]
 
 
 def _stored_run(folder: RunFolder, config: RunConfig, agent: Agent) -> RunConfig | None:

@@ -10,8 +10,10 @@ from hypothesis import strategies as st
 
 from clrl.agents.backends.objective import Objective
 from clrl.agents.batch import Batch, Outputs
+from clrl.agents.distributions import Categorical
+from clrl.agents.inputs import dense, encode
 from clrl.agents.kernels.categorical import sample
-from clrl.agents.networks import Mlp, dense, encode, masked
+from clrl.agents.layers import Mlp
 from clrl.agents.optimiser import Adam
 from tests.helpers import started
 
@@ -65,7 +67,7 @@ def test_the_ppo_loss(objective, plain_torch):
     batch = Batch(choices=torch.randint(3, (200,)), log_probs=-2 * torch.rand(200), **columns)
 
     def run():
-        loss, report = objective(Outputs(masked(logits, torch.tensor([3, 7]).repeat(100)), values), batch)
+        loss, report = objective(Outputs(Categorical().mask(logits, torch.tensor([3, 7]).repeat(100)), values), batch)
         return loss, report.float(), *torch.autograd.grad(3 * loss, (logits, values))
 
     fast = run()

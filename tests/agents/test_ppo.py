@@ -14,6 +14,7 @@ from clrl import Method, Task, TrainingError
 from clrl.agents.backends.objective import Objective
 from clrl.agents.backends.rollout import prepare_rollout
 from clrl.agents.batch import Batch, Outputs
+from clrl.agents.distributions import Categorical
 from clrl.agents.networks import Network, dense
 from tests.helpers import DOOR_KEY, EMPTY, OBSTACLES, Corridor, finish, quick, start, started
 
@@ -155,7 +156,7 @@ def test_loosening_lifts_only_the_actions_under_the_least_chance():
     logits = torch.tensor([[0.6, 0.4, 1e-9, 0]]).log().clamp(min=-1e9).requires_grad_()
     zero = torch.zeros(1)
     batch = Batch(observations=zero, choices=zero.long(), log_probs=zero, values=zero, advantages=zero, returns=zero)
-    Objective(0.2, np.inf, 0.0, 0.0, 0.0, 2.0, 0.3)(Outputs(logits, zero), batch)[0].backward()
+    Objective(0.2, np.inf, 0.0, 0.0, 0.0, 2.0, 0.3)(Outputs(logits, zero), batch, Categorical())[0].backward()
     # Three actions are allowed, so the least chance is 0.1, and the looser policy is (0.6, 0.4, 0.1) / 1.1.
     assert logits.grad[0].tolist() == pytest.approx([1.2 - 1.2 / 1.1, 0.8 - 0.8 / 1.1, -0.2 / 1.1, 0], abs=1e-6)
 

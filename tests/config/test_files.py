@@ -6,7 +6,7 @@ from clrl import InputError, Sequence
 from clrl.agents.registry import build_methods
 from clrl.config.files import presets
 from clrl.config.resolve import parse_overrides, resolve_agent, resolve_sequence, with_overrides, with_steps
-from clrl.envs.making import inspect_task
+from clrl.envs.inspection import inspect_task
 from tests.helpers import EMPTY, LAVA, Corridor
 
 CLEAN = f"steps: 200000\ntasks:\n  - {EMPTY}\n  - id: {LAVA}\n    name: café\n    levels: [860]\n"

@@ -73,7 +73,7 @@ def test_stock_sb3_does_not_take_the_view_for_a_picture():
 
 
 def test_mixed_tasks_share_the_environments_by_their_steps():
-    envs = training_envs(Sequence(tasks=[EMPTY, OBSTACLES]), Stretch({0: 100, 1: 300}), 8, 0, 0)
+    envs = training_envs(Sequence(tasks=[EMPTY, OBSTACLES]), Stretch({0: 100, 1: 300}), [None, None], 8, 0, 0)
     assert envs.tasks.tolist() == [0, 0, 1, 1, 1, 1, 1, 1]
     assert envs.n_actions.tolist() == [7, 7, 3, 3, 3, 3, 3, 3]
 

@@ -9,25 +9,21 @@ from clrl.agents.networks import Network
 
 
 @torch.no_grad()
-def prepare_rollout(transitions: Batch, network: Network, n_envs: int, gae_lambda: float) -> Batch:
+def prepare_rollout(
+    transitions: Batch, network: Network, n_envs: int, gae_lambda: float, reward_factors: np.ndarray | float = 1.0
+) -> Batch:
     """A row for each choice, with its value, its advantage and its return."""
     rollout, count = transitions.states("choices", "log_probs"), len(transitions)
     # The next row's value serves, except where an episode or the rollout stops.
     stops = transitions.ends.clone()
     stops[-n_envs:] = True
-    values = network.values(torch.cat([transitions.observations, transitions.next_observations[stops]]))
+    values = network.rollout_values(transitions, stops)
     rollout.values = values[:count]
     final_values = torch.zeros_like(rollout.values).masked_scatter_(stops, values[count:])
-    chosen = transitions.choices >= 0
-    columns = (
-        (transitions.rewards + transitions.bonuses).float(),
-        transitions.discounts,
-        stops,
-        chosen,
-        rollout.values,
-        final_values,
-    )
-    advantages = _estimate_advantages(n_envs, gae_lambda, *(column.cpu().numpy() for column in columns))
+    chosen = transitions.where_chosen()
+    rewards = (transitions.rewards + transitions.bonuses).float().cpu().numpy() * reward_factors
+    columns = (transitions.discounts, stops, chosen, rollout.values, final_values)
+    advantages = _estimate_advantages(n_envs, gae_lambda, rewards, *(column.cpu().numpy() for column in columns))
     rollout.advantages = torch.from_numpy(advantages).to(values.device)
     rollout.returns = rollout.advantages + rollout.values
     if not chosen.all():

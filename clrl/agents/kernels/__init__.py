@@ -10,4 +10,4 @@ import torch
 
 
 def apply_to(tensor: torch.Tensor) -> bool:
-    return tensor.is_cpu
+    return tensor.is_cpu and not torch.compiler.is_exporting()

@@ -57,6 +57,16 @@ def sample(logits: np.ndarray, limits: np.ndarray, uniforms: np.ndarray) -> tupl
     return actions, log_probs
 
 
+@njit(cache=True)
+def choose_greedily(values: np.ndarray, limits: np.ndarray, uniforms: np.ndarray, epsilon: float) -> np.ndarray:
+    """The best action under each row's limit, or any of them where the uniform is under `epsilon` or over 1."""
+    actions = np.empty(len(values), np.int64)
+    for row, uniform in enumerate(uniforms):
+        share = uniform - 1 if uniform >= 1 else uniform / epsilon
+        actions[row] = int(share * limits[row]) if 0 <= share < 1 else values[row, : limits[row]].argmax()
+    return actions
+
+
 @njit(inline="always")
 def _loosen(
     logits: np.ndarray,

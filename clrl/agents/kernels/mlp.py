@@ -1,4 +1,4 @@
-"""A whole multilayer perceptron on sparse views as one node of the autograd graph."""
+"""A whole multilayer perceptron on sparse views or dense rows as one node of the autograd graph."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -12,11 +12,11 @@ from clrl.agents import kernels
 from clrl.agents.kernels.views import SparseViews
 
 
-def mlp(views: SparseViews, tanh: bool, parameters: Sequence[Tensor]) -> Tensor:
+def mlp(inputs: SparseViews | Tensor, tanh: bool, parameters: Sequence[Tensor]) -> Tensor:
     """`parameters` alternate weight and bias. Every layer but the last is followed by tanh, or else ReLU."""
     if torch.is_grad_enabled():
-        return _Mlp.apply(views, tanh, *parameters)
-    return _forward(views, tanh, [parameter.numpy() for parameter in parameters])[0]
+        return _Mlp.apply(inputs, tanh, *parameters)
+    return _forward(inputs, tanh, [parameter.numpy() for parameter in parameters])[0]
 
 
 def tanh(inputs: Tensor) -> Tensor:
@@ -38,21 +38,28 @@ class _Tanh(torch.autograd.Function):
         return torch.ops.aten.tanh_backward(*output_gradients, *ctx.saved_tensors)
 
 
-def _forward(views: SparseViews, tanh: bool, arrays: list[np.ndarray]) -> tuple[Tensor, list[np.ndarray]]:
-    hidden, layer = [], views.times(arrays[0], arrays[1])
+def _forward(inputs: SparseViews | Tensor, tanh: bool, arrays: list[np.ndarray]) -> tuple[Tensor, list[np.ndarray]]:
+    """The outputs, and the hidden layers."""
+    is_sparse, hidden = isinstance(inputs, SparseViews), []
+    layer = inputs.times(*arrays[:2]) if is_sparse else _affine(inputs.numpy(), *arrays[:2])  # type: ignore[union-attr]
     for weight, bias in zip(arrays[2::2], arrays[3::2], strict=True):
         hidden.append(np.tanh(layer, out=layer) if tanh else np.maximum(layer, 0, out=layer))
-        layer = layer @ weight
-        _add_bias(layer, bias)
-    return torch.from_numpy(layer.take(views.rows, 0)), hidden
+        layer = _affine(layer, weight, bias)
+    return torch.from_numpy(layer.take(inputs.rows, 0) if is_sparse else layer), hidden  # type: ignore[union-attr]
+
+
+def _affine(inputs: np.ndarray, weight: np.ndarray, bias: np.ndarray) -> np.ndarray:
+    outputs = inputs @ weight
+    _add_bias(outputs, bias)
+    return outputs
 
 
 class _Mlp(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, views: SparseViews, tanh: bool, *parameters: Tensor) -> Tensor:
+    def forward(ctx: Any, inputs: SparseViews | Tensor, tanh: bool, *parameters: Tensor) -> Tensor:
         arrays = [parameter.numpy() for parameter in parameters]
-        outputs, hidden = _forward(views, tanh, arrays)
-        ctx.saved = views, tanh, arrays[2::2], hidden
+        outputs, hidden = _forward(inputs, tanh, arrays)
+        ctx.saved = inputs if isinstance(inputs, SparseViews) else inputs.numpy(), tanh, arrays[::2], hidden
         return outputs
 
     @staticmethod
@@ -61,15 +68,22 @@ class _Mlp(torch.autograd.Function):
             raise RuntimeError(
                 "second derivatives need the plain layers: pass `networks.dense(observations)` to the module"
             )
-        views, tanh, weights, hidden = ctx.saved
-        gradient, bias_gradient = _gather_repeats(np.ascontiguousarray(output_gradients[0].numpy()), views.rows)
-        backwards: list[np.ndarray] = []
-        for weight, inputs in zip(reversed(weights), reversed(hidden), strict=True):
-            backwards += bias_gradient, inputs.T @ gradient
+        inputs, tanh, (first, *weights), hidden = ctx.saved
+        by_input, _, *by_parameter = ctx.needs_input_grad
+        gradient, is_trained = np.ascontiguousarray(output_gradients[0].numpy()), any(by_parameter)
+        is_sparse = isinstance(inputs, SparseViews)
+        gradient, bias_gradient = _gather_repeats(gradient, inputs.rows) if is_sparse else (gradient, gradient.sum(0))
+        backwards: list[np.ndarray | None] = []
+        for weight, below in zip(reversed(weights), reversed(hidden), strict=True):
+            backwards += (bias_gradient, below.T @ gradient) if is_trained else (None, None)
             gradient = np.dot(gradient, weight.T)
-            bias_gradient = _through_activation(gradient, inputs, tanh)
-        backwards += bias_gradient, views.transposed_times(gradient, bias_gradient)
-        return None, None, *map(torch.from_numpy, reversed(backwards))
+            bias_gradient = _through_activation(gradient, below, tanh)
+        if is_sparse:
+            backwards += bias_gradient, inputs.transposed_times(gradient, bias_gradient)
+        else:
+            backwards += (bias_gradient, inputs.T @ gradient) if is_trained else (None, None)
+        backwards += None, np.dot(gradient, first.T) if by_input else None
+        return tuple(None if each is None else torch.from_numpy(each) for each in reversed(backwards))
 
 
 @njit(cache=True)

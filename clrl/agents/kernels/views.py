@@ -5,17 +5,27 @@ once. A *sight*, one cell showing one thing, has its rows added once for the who
 cells are unseen, so each view starts from the sum for nothing seen and adds only what differs.
 """
 
+from functools import cache
+
 import numpy as np
 from numba import njit
 
-from clrl.envs.spaces import VIEW_CHANNELS
+from clrl.envs.spaces import CELL_INPUTS, VIEW_CHANNELS
 
 OBJECTS, COLOURS, STATES = VIEW_CHANNELS
-CELL_INPUTS = OBJECTS + COLOURS + STATES
 _CHANNEL_STARTS = (0, OBJECTS, OBJECTS + COLOURS)
 _CODES = 256
 _U = np.uint64
-_HASH_FACTORS = np.random.default_rng(0).integers(2**32, size=1024, dtype=np.uint32)
+
+
+@cache
+def _hash_factors(width: int) -> np.ndarray:
+    return np.random.default_rng(0).integers(2**32, size=width, dtype=np.uint32)
+
+
+def find_distinct(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each row of bytes' number among the distinct ones, and where each of those first appears."""
+    return _find_distinct(np.ascontiguousarray(rows), _hash_factors(rows.shape[1]))
 
 
 class SparseViews:
@@ -28,7 +38,7 @@ class SparseViews:
     def __init__(self, views: np.ndarray, blanks: bool) -> None:
         flat = np.ascontiguousarray(views.reshape(len(views), -1))
         self.n_inputs, self._blanks = flat.shape[1] // 3 * CELL_INPUTS, blanks
-        self.rows, self.firsts = _find_distinct(flat, _HASH_FACTORS)
+        self.rows, self.firsts = find_distinct(flat)
         self._starts, self._members, self._sights = _list_sights(flat, self.firsts)
         self._by_sight: tuple[np.ndarray, np.ndarray] | None = None
 
@@ -53,7 +63,6 @@ class SparseViews:
 
 @njit(cache=True)
 def _find_distinct(views: np.ndarray, factors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each view's number among the distinct ones, and where each of those first appears."""
     count, width = views.shape
     bits = 4
     while 1 << bits < 4 * count:
@@ -101,7 +110,7 @@ def _list_sights(views: np.ndarray, chosen: np.ndarray) -> tuple[np.ndarray, np.
     if invalid:
         raise ValueError("an observation holds a value that no MiniGrid view can")
 
-    numbers = np.zeros(cells * _CODES, np.uint16)
+    numbers = np.zeros(cells * _CODES, np.uint32)
     members = members[:count]
     sights, n_sights = np.empty((min(len(members), len(numbers)), 4), np.uint32), 0
     for index in range(len(members)):

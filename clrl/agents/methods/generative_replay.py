@@ -1,3 +1,5 @@
+from typing import ClassVar
+
 import torch
 
 from clrl.agents.batch import Batch
@@ -13,6 +15,7 @@ class GenerativeReplay(Rehearsal):
     The generator learns each task's states together with its own samples of the tasks before.
     """
 
+    cannot: ClassVar = {"recurrent-ppo": "a generated state has no past for the policy to remember"}
     generated_states: Count = 30_000
     states_per_task: Count = 10_000
     width: Count = 128

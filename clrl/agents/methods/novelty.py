@@ -17,7 +17,8 @@ class Novelty(Method):
     fade_at: Positive = 1.0
 
     def setup(self) -> None:
-        self.measure = (Counts if self.learner.spaces.observation == "view" else Distillation)(self.learner)
+        is_countable = all(spaces.observation == "view" for spaces in self.learner.task_spaces)
+        self.measure = (Counts if is_countable else Distillation)(self.learner)
 
     def end_task(self, task: int) -> None:
         self.setup()

@@ -1,12 +1,12 @@
-from typing import Literal, cast
+from typing import ClassVar, Literal, cast
 
 import numpy as np
 
 from clrl.agents.batch import Batch
-from clrl.agents.columns import Column, ColumnNetwork
+from clrl.agents.columns import ColumnNetwork
 from clrl.agents.lineage import Lineage
 from clrl.agents.method import Method
-from clrl.agents.networks import Mlp, Network
+from clrl.agents.networks import Network
 from clrl.agents.probing import probe
 from clrl.errors import InputError
 from clrl.settings import Count, Share
@@ -22,6 +22,7 @@ class Progressive(Method):
     """
 
     role = "networks"
+    cannot: ClassVar = {"recurrent-ppo": "its laterals read the layers of feed-forward columns"}
     start: Literal["fresh", "last", "best"] = "best"
     adapter_width: Count = 32
     probe_share: Share = 0.08
@@ -35,12 +36,9 @@ class Progressive(Method):
 
     def _build(self, task: int, earlier: list[Network]) -> Network:
         plain, rng = self.learner.new_network(key=task), self.learner.torch_generator(task, 2)
-        actor, critic = (
-            Column(cast(Mlp, tower), len(earlier), self.adapter_width, rng) for tower in (plain.actor, plain.critic)
-        )
-        network = ColumnNetwork(actor, critic, plain.blanks, earlier).to(self.learner.device)
+        network = ColumnNetwork(plain, self.adapter_width, rng, earlier).to(self.learner.device)
         if earlier and self.start != "fresh":
-            _copy(earlier[-1], network)
+            network.start_from(earlier[-1])
         return network
 
     def network(self, task: int) -> Network:
@@ -50,7 +48,7 @@ class Progressive(Method):
         self.looks = 0
         earlier, network = self.columns.sources[::-1], self.columns.start(task)
         if self.start == "best" and task == len(earlier) > 1:
-            _copy(earlier[np.argmax(probe(self.learner, earlier, self.probe_share))], network)
+            cast(ColumnNetwork, network).start_from(earlier[np.argmax(probe(self.learner, earlier, self.probe_share))])
 
     def observe(self, transitions: Batch) -> None:
         network = cast(ColumnNetwork, self.learner.network)
@@ -63,8 +61,3 @@ class Progressive(Method):
 
     def end_task(self, task: int) -> None:
         self.columns.end(task)
-
-
-def _copy(source: Network, network: Network) -> None:
-    for column, old in (network.actor, source.actor), (network.critic, source.critic):
-        cast(Column, column).start_from(cast(Column, old))

@@ -1,4 +1,4 @@
-from typing import Literal, cast
+from typing import ClassVar, Literal, cast
 
 import numpy as np
 import torch
@@ -6,11 +6,13 @@ from torch import Tensor
 
 from clrl.agents.batch import Batch
 from clrl.agents.controllers import Controller, array_chances
+from clrl.agents.inputs import Inputs
+from clrl.agents.layers import Mlp
 from clrl.agents.lineage import Lineage
 from clrl.agents.memory import Reservoir
 from clrl.agents.method import Method
 from clrl.agents.multi_skill import MultiSkillNetwork
-from clrl.agents.networks import Inputs, Mlp, Network
+from clrl.agents.networks import Network
 from clrl.agents.probing import probe
 from clrl.settings import Count, NonNegative, Share
 
@@ -23,6 +25,10 @@ class Skills(Method):
     """
 
     role = "networks"
+    cannot: ClassVar = {
+        "continuous": "its controller chooses among skills and actions in one list",
+        "recurrent-ppo": "a skill that starts in the middle of an episode would have no memory of it",
+    }
     storage: Literal["array", "distilled"] = "array"
     skill_steps: Count = 2
     head_start: NonNegative = 2.5
@@ -55,11 +61,13 @@ class Skills(Method):
             returns = np.array(probe(self.learner, skills, self.probe_share))
             lead = (returns - returns.min()) / np.ptp(returns) if np.ptp(returns) else np.zeros(len(skills))
             bias = cast(Mlp, controller.actor).stack[-1].bias
-            bias[: len(skills)] += torch.tensor(self.head_start * lead, device=bias.device)
+            bias[: len(skills)] += torch.tensor(
+                self.head_start * lead * cast(Controller, controller).distribution.temperature, device=bias.device
+            )
 
     def observe(self, transitions: Batch) -> None:
         n_skills, choices = self.learner.network.n_skills, transitions.choices
-        shares = choices[choices >= 0].bincount(minlength=n_skills) / (choices >= 0).sum()
+        shares = choices[choices >= 0].bincount(minlength=n_skills) / (choices >= 0).sum().clamp(min=1)
         self.learner.log("skills/primitive actions", shares[n_skills:].sum())
         for name, share in zip(self.learner.task_names, shares[:n_skills].tolist(), strict=False):
             self.learner.log(f"skills/{name}", share)
@@ -70,7 +78,10 @@ class Skills(Method):
     def end_task(self, task: int) -> None:
         if self.distilled and task == len(self.controllers.sources):
             states = self.visited.take()
-            states.targets = self.learner.network.action_logits(states.observations, self.learner.spaces.n_actions)
+            controller = cast(Controller, self.learner.network)
+            states.targets = controller.distribution.odds(
+                controller.action_logits(states.observations, self.learner.spaces.n_actions)
+            )
             self.learner.log("skills/distillation divergence", self.distilled.add(states, self.fit_steps))
         self.controllers.end(task)
 

@@ -1,4 +1,5 @@
 from itertools import count
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -22,6 +23,7 @@ class SLER(Rehearsal):
     """
 
     role = "networks"
+    cannot: ClassVar = {"recurrent-ppo": "it rehearses regenerated states one at a time, with no memories"}
     episodes: Count = 4000
     horizon: Count = 32
     recent_states: Count = 30_000
@@ -49,6 +51,7 @@ class SLER(Rehearsal):
 
     def observe(self, transitions: Batch) -> None:
         steps = transitions.states("actions", "rewards", "next_observations", "ends")
+        steps.actions = self.dynamics.coded(steps.actions)
         steps.starts = torch.cat([self.last_ends, steps.ends[: -len(self.last_ends)]])
         self.last_ends = steps.ends[-len(self.last_ends) :].clone()
         self.recent.add(steps)
@@ -84,19 +87,17 @@ class SLER(Rehearsal):
         beyond, later = later >= len(steps), later.clamp(max=len(steps) - 1)
         over = beyond | (steps.ends[later].cumsum(1) > steps.ends[later].long())
         ahead = steps.states()[rows]
-        ahead.actions, ahead.rewards = (
-            steps.actions[later].masked_fill(over, -1),
-            steps.rewards[later].masked_fill(over, 0),
-        )
+        ahead.actions, ahead.rewards = steps.actions[later], steps.rewards[later].masked_fill(over, 0)
+        ahead.actions[over] = -1
         return ahead
 
     @torch.no_grad()
     def _regenerate(self, episodes: Batch) -> Batch:
         """The transitions of these episodes, as the dynamics model plays them from their first states."""
         going, transitions = Batch(**vars(episodes)), []
-        going.actions = functional.pad(going.actions, (0, _LOOKAHEAD), value=-1)
+        going.actions = functional.pad(going.actions, (0, 0) * (going.actions.ndim - 2) + (0, _LOOKAHEAD), value=-1)
         for time in count():
-            going = going[np.flatnonzero(going.actions[:, time].cpu().numpy() >= 0)]
+            going = going[np.flatnonzero(going.actions[:, time].reshape(len(going), -1)[:, 0].cpu().numpy() >= 0)]
             if not len(going):
                 break
             step = going.states()

@@ -13,14 +13,14 @@ from clrl.envs.simulator import Simulator
 from clrl.envs.spaces import TaskSpaces
 
 
-def _lay_out(env: Any, seed: int | None) -> np.ndarray:
+def _lay_out(env: Any, seed: int | None) -> tuple[np.ndarray, str]:
     # The kernels draw the first view, which is much of the cost of a reset.
     env.gen_obs = dict
     try:
         env.reset(seed=seed)
     finally:
         del env.gen_obs
-    return read_game(env)
+    return read_game(env), env.mission
 
 
 class CompiledSimulator(Simulator):
@@ -28,9 +28,9 @@ class CompiledSimulator(Simulator):
 
     def __init__(self, env: gym.Env, size: int, spaces: TaskSpaces, cached_layouts: int) -> None:
         super().__init__([env], size, spaces)
-        self._env = env.unwrapped
+        self._env, self._tells_mission = env.unwrapped, isinstance(env.observation_space, gym.spaces.Dict)
         self._layout = lru_cache(cached_layouts)(partial(_lay_out, self._env))
-        self._games = np.tile(_lay_out(self._env, 0), (size, 1))
+        self._games = np.tile(_lay_out(self._env, 0)[0], (size, 1))
         self._views = self.observations.reshape(size, -1)
         self._ended = np.zeros(size, np.int64)
         # A reset without a seed goes on with the row's generator, as a real environment's would.
@@ -39,12 +39,13 @@ class CompiledSimulator(Simulator):
     def start(self, rows: Sequence[int], seeds: Sequence[int | None]) -> None:
         for row, seed in zip(rows, seeds, strict=True):
             if seed is None:
-                layout = self._next_layout(row)
+                layout, mission = self._next_layout(row)
             else:
-                layout, self._generators[row] = self._layout(seed), seed
+                (layout, mission), self._generators[row] = self._layout(seed), seed
+            self.missions[row] = mission if self._tells_mission else ""
             kernels.begin(self._games, row, layout, self._views, self.returns)
 
-    def _next_layout(self, row: int) -> np.ndarray:
+    def _next_layout(self, row: int) -> tuple[np.ndarray, str]:
         generator = self._generators[row]
         if isinstance(generator, np.random.Generator):
             self._env.np_random = generator

@@ -1,0 +1,149 @@
+"""What every backend does besides its own update."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+import torch
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.logger import Logger
+from stable_baselines3.common.utils import ConstantSchedule, LinearSchedule
+from torch import Tensor
+
+from clrl.agents.backends.policy import Policy
+from clrl.agents.backends.reward_scales import RewardScales
+from clrl.agents.batch import Batch
+from clrl.agents.hyperparameters import Linear
+from clrl.agents.learner import Learner
+from clrl.agents.method import Method
+from clrl.agents.recent_score import RecentScore
+from clrl.envs.vec import Envs, Step
+from clrl.errors import finite
+from clrl.generators import Stream, generator
+
+
+def schedule(value: float | Linear) -> Callable[[float], float]:
+    return LinearSchedule(value.start, value.end, 1.0) if isinstance(value, Linear) else ConstantSchedule(value)
+
+
+class Backend(BaseAlgorithm):
+    """Comes before SB3's algorithm among a backend's bases. A `callback` that returns False ends the stretch."""
+
+    policy: Policy
+    callback: BaseCallback | None = None
+
+    def __init__(self, learner: Learner, methods: list[Method], **changed: Any) -> None:
+        """`changed` are the hyperparameters that SB3 takes in another form."""
+        given = learner.config.hyperparameters
+        shared = given.model_dump(exclude={"policy_kwargs"}) | {"learning_rate": schedule(given.learning_rate)}
+        super().__init__(Policy, None, device=learner.device, _init_setup_model=False, **shared | changed)  # type: ignore[call-arg]
+        self.learner, self.methods, self.n_envs = learner, methods, learner.config.n_envs
+        self._setup_lr_schedule()
+        self.set_logger(Logger(None, []))
+        self.act_on(0)
+        self.reward_scales = RewardScales(learner.config.normalize_rewards, given.gamma)
+        self._minibatch_rng = generator(learner.seed, Stream.MINIBATCHES)
+        self._terms: dict[str, list[Tensor]] = defaultdict(list)
+
+    def act_on(self, task: int) -> None:
+        """Make `policy` the learner's network, in this task's own spaces."""
+        self.policy = Policy(self.learner.network, self.learner.adapters[task])
+        self.observation_space, self.action_space = self.policy.observation_space, self.policy.action_space
+
+    def attach(self, envs: Envs) -> None:
+        """Train the learner's present network on `envs`, from the episodes that they are in."""
+        self.env = self.learner.envs = envs
+        self._last_obs = envs.observations
+
+    def begin_stretch(self) -> None:
+        learner = self.learner
+        learner.recent_score = RecentScore([learner.score_ranges[task] for task in learner.envs.tasks])
+        learner.running = None
+        self.reward_scales.restart(self.n_envs)
+
+    def end_stretch(self) -> None:
+        self.learner.running = None
+
+    def stored_bytes(self) -> int:
+        return 0
+
+    def learn_rollout(self) -> None:
+        """One rollout and its update."""
+        raise NotImplementedError
+
+    def learn(self, total_timesteps: int, callback: Any = None, *_: Any, **__: Any) -> Self:  # type: ignore[override]
+        """Go on with the present task and its environments, with schedules that run over these steps."""
+        learner, self.callback = self.learner, self._init_callback(callback)
+        learner.stretch_start, learner.stretch_steps = learner.steps, total_timesteps
+        self.attach(self.env)  # type: ignore[arg-type]
+        self.callback.on_training_start({"self": self, "total_timesteps": total_timesteps}, {})
+        while learner.steps_left > 0:
+            self.learn_rollout()
+        self.callback.on_training_end()
+        self.callback = None
+        return self
+
+    @property
+    def _turns_left(self) -> int:
+        """The steps of each environment until the stretch is over, and at least one."""
+        return max(math.ceil(self.learner.steps_left / self.n_envs), 1)
+
+    def _gather(self, n_steps: int, explore: Callable[[np.ndarray], np.ndarray] | None = None) -> Batch:
+        learner, callback, going = self.learner, self.callback, []
+
+        def on_step(step: Step) -> None:
+            assert callback
+            self.num_timesteps, envs = learner.steps, learner.envs
+            ends, infos = step.terminated | step.truncated, envs.infos(step)
+            callback.update_locals(
+                {
+                    "new_obs": envs.observations,
+                    "actions": step.actions,
+                    "rewards": step.rewards,
+                    "dones": ends,
+                    "infos": infos,
+                }
+            )
+            going.append(callback.on_step())
+
+        if callback:
+            callback.on_rollout_start()
+        transitions = learner.collect(n_steps, on_step=on_step if callback else None, explore=explore)
+        if callback:
+            callback.on_rollout_end()
+        if not all(going):
+            learner.stretch_steps = learner.steps - learner.stretch_start
+        self.num_timesteps, self._current_progress_remaining = learner.steps, 1 - learner.progress
+        learner.recent_score.add(transitions)
+        for method in self.methods:
+            method.observe(transitions)
+        self.reward_scales.add(transitions, learner.envs.tasks)
+        return transitions
+
+    def _note(self, tag: str, term: Tensor) -> None:
+        """Kept on the device until `_report`, so that the host never waits for a minibatch."""
+        self._terms[tag].append(term.detach())
+
+    def _note_methods(self, terms: dict[str, Tensor]) -> None:
+        for name, term in terms.items():
+            self._note(f"loss/{name}", term)
+
+    def _report(self, others: dict[str, float]) -> None:
+        noted, self._terms = self._terms, defaultdict(list)
+        for tag, value in ({tag: float(torch.stack(terms).mean()) for tag, terms in noted.items()} | others).items():
+            self.learner.log(tag, finite(value, tag))
+        finite(float(self.learner.weights.sum()), "the weights")
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "minibatch_rng": self._minibatch_rng.bit_generator.state,
+            "reward_scales": self.reward_scales.state_dict(),
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._minibatch_rng.bit_generator.state = state["minibatch_rng"]
+        self.reward_scales.load_state_dict(state["reward_scales"])
+        self.num_timesteps = self.learner.steps

@@ -1,0 +1,45 @@
+"""Rewards at a size that suits learning. Scores always use the true ones."""
+
+from typing import Any
+
+import numpy as np
+
+from clrl.agents.batch import Batch
+
+
+class RewardScales:
+    """Divides a task's rewards by the largest discounted sum of them so far, so that values lie within about 1.
+
+    Each task has its own scale and no policy reads it, so learning one task cannot move another's.
+    """
+
+    def __init__(self, is_on: bool, gamma: float) -> None:
+        self.is_on, self._gamma = is_on, gamma
+        self._largest, self._sums = np.zeros(0), np.zeros(0)
+
+    def restart(self, n_envs: int) -> None:
+        self._sums = np.zeros(n_envs)
+
+    def add(self, transitions: Batch, tasks: np.ndarray) -> None:
+        """`tasks` has each environment's."""
+        if not self.is_on:
+            return
+        paid, ends = transitions.rewards + transitions.bonuses, transitions.ends
+        sums, ends = paid.view(-1, len(tasks)).cpu().numpy().astype(float), ends.view(-1, len(tasks)).cpu().numpy()
+        for sums_now, going in zip(sums, ~ends, strict=True):
+            sums_now += self._gamma * self._sums
+            self._sums = sums_now * going
+        if tasks.max() >= len(self._largest):
+            self._largest = np.pad(self._largest, (0, tasks.max() + 1 - len(self._largest)))
+        np.maximum.at(self._largest, tasks, np.abs(sums).max(0))
+
+    def factors(self, tasks: np.ndarray) -> np.ndarray:
+        if not self.is_on:
+            return np.ones(len(tasks), np.float32)
+        return (1 / np.where(self._largest > 0, self._largest, 1)).astype(np.float32)[tasks]
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"largest": self._largest, "sums": self._sums}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._largest, self._sums = state["largest"], state["sums"]

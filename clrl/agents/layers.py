@@ -1,0 +1,131 @@
+"""Layers and towers, in plain torch. On a CPU, encoded inputs take the kernels through the same weights."""
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from clrl.agents import kernels
+from clrl.agents.inputs import Inputs, Rows
+from clrl.agents.kernels.mlp import mlp, tanh
+from clrl.agents.kernels.views import SparseViews, find_distinct
+from clrl.envs.spaces import LARGE_PICTURE, TaskSpaces
+
+# Channels, kernel and stride: those of Mnih (2015), as in SB3, and for small pictures MinAtar's.
+_LARGE, _SMALL = ((32, 8, 4), (64, 4, 2), (64, 3, 1)), ((16, 3, 1),)
+
+
+class Layer(nn.Module):
+    def __init__(self, shape: Sequence[int], n_outputs: int, gain: float | None, rng: torch.Generator) -> None:
+        """`gain` scales orthogonal weights. Without it they start as those of torch's own layers do."""
+        super().__init__()
+        self.weight = nn.Parameter(torch.zeros(*shape))
+        self.bias = nn.Parameter(torch.zeros(n_outputs))
+        if gain is None:
+            bound = (self.weight.numel() // n_outputs) ** -0.5
+            for parameter in self.parameters():
+                nn.init.uniform_(parameter, -bound, bound, rng)
+        else:
+            nn.init.orthogonal_(self.weight, gain, rng)
+
+
+class Affine(Layer):
+    """A linear layer with a row of weights per input, so that a one-hot input picks rows."""
+
+    def __init__(self, n_inputs: int, n_outputs: int, gain: float | None, rng: torch.Generator) -> None:
+        super().__init__((n_inputs, n_outputs), n_outputs, gain, rng)
+
+    def forward(self, inputs: Inputs) -> Tensor:
+        if isinstance(inputs, SparseViews):
+            return mlp(inputs, False, (self.weight, self.bias))
+        return torch.addmm(self.bias, inputs.tensor if isinstance(inputs, Rows) else inputs, self.weight)
+
+
+class Convolution(Layer):
+    def __init__(self, n_inputs: int, form: tuple[int, int, int], gain: float | None, rng: torch.Generator) -> None:
+        n_outputs, self.side, self.stride = form
+        super().__init__((n_outputs, n_inputs, self.side, self.side), n_outputs, gain, rng)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return functional.conv2d(inputs, self.weight, self.bias, self.stride)
+
+
+class Eyes(nn.Module):
+    """From flat frames to the pictures' features, followed by the floats that came with them."""
+
+    def __init__(self, frame: TaskSpaces, history: int, width: int, orthogonal: bool, rng: torch.Generator) -> None:
+        super().__init__()
+        self._shape, self._history, self._has_floats = frame.shape, history, frame.features > 0
+        (*sides, channels), gain = frame.shape, math.sqrt(2) if orthogonal else None
+        channels *= history
+        self.convolutions = nn.ModuleList()
+        for form in _LARGE if min(sides) >= LARGE_PICTURE else _SMALL:
+            self.convolutions.append(Convolution(channels, form, gain, rng))
+            channels, sides = form[0], [(side - form[1]) // form[2] + 1 for side in sides]
+        self.summary = Affine(channels * math.prod(sides), width, gain, rng)
+        self.width = width + history * frame.features
+
+    def forward(self, inputs: Tensor | Rows) -> Tensor:
+        if not isinstance(inputs, Rows):
+            return self._look(inputs)
+        if self not in inputs.seen:
+            if kernels.apply_to(inputs.tensor):
+                rows, firsts = map(torch.from_numpy, find_distinct(inputs.tensor.numpy()))
+                inputs.seen[self] = self._look(inputs.tensor.index_select(0, firsts)).index_select(0, rows)
+            else:
+                inputs.seen[self] = self._look(inputs.tensor)
+        return inputs.seen[self]
+
+    def _look(self, observations: Tensor) -> Tensor:
+        frames, size = observations.unflatten(1, (self._history, -1)), math.prod(self._shape)
+        # Channels stay last in memory, where convolutions are fastest.
+        pictures = frames[..., :size].unflatten(2, self._shape).permute(0, 2, 3, 1, 4).flatten(3)
+        layer = pictures.float().div_(255).permute(0, 3, 1, 2)
+        for convolution in self.convolutions:
+            layer = convolution(layer).relu()
+        features = self.summary(layer.flatten(1)).relu()
+        if not self._has_floats:
+            return features
+        return torch.cat(
+            [features, frames[..., size:].flatten().clone().view(torch.float32).view(features.shape[0], -1)], 1
+        )
+
+
+class Mlp(nn.Module):
+    def __init__(
+        self, widths: Sequence[int], tanh: bool, last_gain: float | None, rng: torch.Generator, eyes: Eyes | None = None
+    ) -> None:
+        """`widths` run from the inputs, or what `eyes` make of them, to the outputs. Hidden layers use tanh or ReLU."""
+        super().__init__()
+        self.tanh, self.eyes = tanh, eyes
+        gains = [None if last_gain is None else math.sqrt(2)] * (len(widths) - 2) + [last_gain]
+        # A plain list beside the registered one: indexing a ModuleList is slow enough to show.
+        self.stack = [Affine(*shape, gain, rng) for shape, gain in zip(pairwise(widths), gains, strict=True)]
+        self.layers = nn.ModuleList(self.stack)
+
+    def forward(self, inputs: Inputs, beside: Tensor | None = None) -> Tensor:
+        """`beside` are more inputs for the first layer."""
+        if isinstance(inputs, SparseViews):
+            return mlp(inputs, self.tanh, self._parts())
+        layer = self.eyes(inputs) if self.eyes else inputs.tensor if isinstance(inputs, Rows) else inputs
+        layer = layer if beside is None else torch.cat([layer, beside], 1)
+        if isinstance(inputs, Rows) and kernels.apply_to(layer):
+            return mlp(layer, self.tanh, self._parts())
+        for hidden in self.stack[:-1]:
+            layer = self.activate(hidden(layer))
+        return self.stack[-1](layer)
+
+    def _parts(self) -> list[Tensor]:
+        return [part for layer in self.stack for part in layer._parameters.values()]  # type: ignore[misc]
+
+    def first_layer(self, inputs: Inputs) -> Tensor:
+        return self.stack[0](self.eyes(inputs) if self.eyes else inputs)
+
+    def activate(self, layer: Tensor) -> Tensor:
+        return tanh(layer) if self.tanh else layer.relu()
+
+    def output_layers(self) -> list[Affine]:
+        return self.stack[-1:]

@@ -1,0 +1,114 @@
+"""A run that shares another's life up to a boundary, and goes on from there with other options."""
+
+import hashlib
+import os
+import re
+from typing import Any
+
+import torch
+
+from clrl.agents.agent import Agent
+from clrl.agents.registry import role_of
+from clrl.agents.state import export_state
+from clrl.config.run import RunConfig
+from clrl.errors import InputError
+from clrl.experiment import checkpoint
+from clrl.experiment.folder import RunFolder
+from clrl.experiment.history import History
+from clrl.experiment.stored import load_state, require_boundary, require_trust
+
+_CPU = torch.device("cpu")
+# What the agent's weights and its past depend on.
+_FIXED = (
+    "seed",
+    "spaces",
+    "algorithm",
+    "n_envs",
+    "pixels",
+    "mission_words",
+    "history",
+    "blank_inputs",
+    "normalize_",
+    "evaluation",
+    "hyperparameters.policy_kwargs",
+)
+
+
+class Branch:
+    """`place` is RUN or RUN@STRETCH. Without a stretch, it is the run's last boundary."""
+
+    def __init__(self, place: str | os.PathLike[str], trust: bool) -> None:
+        named = re.fullmatch(r"(.+)@(\d+)", os.fspath(place))
+        is_folder = RunFolder(place).config_file.is_file()
+        self._folder = RunFolder(named[1] if named and not is_folder else place)
+        self._config = self._folder.read_config()
+        require_trust(self._folder, self._config, trust)
+        self.row = require_boundary(self._folder, self._config, int(named[2]) if named and not is_folder else None)
+        digest = hashlib.sha256(checkpoint.encode(self._read(self.row)["agent"])).hexdigest()
+        # Not the path, which may change and is nobody else's business.
+        self.origin = f"{self._config.agent.name} after stretch {self.row}, {digest[:12]}"
+
+    def _read(self, row: int) -> dict[str, Any]:
+        return checkpoint.read(self._folder.boundary_file(row), _CPU)
+
+    def check(self, config: RunConfig, agent: Agent, spare: Agent) -> list[str]:
+        """Refuse a run that cannot go on from here, and name its methods that the other had not.
+
+        `agent` is untrained and stays so. `spare` is another like it, to try the state on.
+        """
+        old, new = (_methods(each) for each in (self._config, config))
+        problems = [each for each in config.setting_differences(self._config) if each.startswith(_FIXED)]
+        problems += config.stretch_differences(self._config, self.row)
+        problems += [
+            f"only one of them has {name}, which decides what trains and in which network"
+            for name in sorted({*old} ^ {*new})
+            if role_of(name) in ("networks", "schedule")
+        ]
+        if any(role_of(name) == "schedule" for name in new) and self.row:
+            problems.append("its tasks trained all at once, so it has no boundary between them")
+        if problems:
+            raise InputError("\n  ".join([f"cannot branch from {self._folder.path}:", *problems[:6]]))
+        load_state(spare, self._translated(self.row, config, agent), self._folder.boundary_file(self.row))
+        return [name for name in new if name not in old and self.row]
+
+    def _translated(self, row: int, config: RunConfig, agent: Agent) -> dict[str, Any]:
+        """The checkpoint with the new run's methods. Those that are new have their first state."""
+        state = self._read(row)
+        inherited, states = dict(zip(_methods(self._config), state["agent"]["methods"], strict=True)), []
+        for name, method in zip(_methods(config), agent.methods, strict=True):
+            states.append(inherited.get(name, fresh := export_state(method)))
+            if any(
+                isinstance(part, dict) and "state" in part and states[-1].get(key) is None
+                for key, part in fresh.items()
+            ):
+                raise InputError(
+                    f"cannot branch from {self._folder.path}: with these options, {name} keeps other things"
+                )
+        state["agent"]["methods"] = states
+        return state
+
+    def plant(self, folder: RunFolder, config: RunConfig, agent: Agent) -> None:
+        """Write the shared past into `folder`, unless it is there. Tasks that only the other run has are left out."""
+        if folder.boundary_file(self.row).exists():
+            return
+        tasks = [task.identity for task in config.sequence.distinct]
+        columns = {
+            old: tasks.index(task.identity)
+            for old, task in enumerate(self._config.sequence.distinct)
+            if task.identity in tasks
+        }
+        past = History(self._folder.history_file, self._config, self._read(self.row)["history_length"])
+        history = History(folder.history_file, config, 0)
+        # A column that was filled in later belongs before the boundary that closes its row.
+        for record in sorted(past.records, key=lambda record: (record["step"], record["kind"] == "boundary")):
+            if record["kind"] != "evaluation":
+                history.add(**record)
+            elif record["task"] in columns:
+                history.add(**record | {"task": columns[record["task"]]})
+            if record["kind"] == "boundary":
+                state = self._translated(record["row"], config, agent)
+                folder.save_boundary(record["row"], state | {"history_length": history.sync()})
+
+
+def _methods(config: RunConfig) -> list[str]:
+    return [name for method in config.agent.methods for name in method]
