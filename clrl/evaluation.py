@@ -78,7 +78,7 @@ class Evaluator:
 def find_facts(task: Task) -> TaskFacts:
     with seeded_globals(generator(0, Stream.GLOBAL)):
         facts = measure_task(task)
-        return TaskFacts(**dict(facts) | {"score_range": find_score_range(task, facts.spaces)})
+        return TaskFacts.model_validate(dict(facts) | {"score_range": find_score_range(task, facts.spaces)})
 
 
 def find_score_range(task: Task, spaces: TaskSpaces) -> tuple[float, float] | None:

@@ -88,5 +88,5 @@ def _check_actions(algorithm: str, tasks: Mapping[str, TaskFacts]) -> None:
             raise InputError(f"dqn needs discrete actions, and those of {name} are continuous. Use ppo or sac")
         if algorithm == "sac" and not facts.spaces.continuous:
             raise InputError(f"sac needs continuous actions, and those of {name} are discrete. Use ppo or dqn")
-        if algorithm == "sac" and None in facts.spaces.action_bounds:
+        if algorithm == "sac" and any(None in bounds for bounds in facts.spaces.action_bounds):
             raise InputError(f"sac needs bounds on the actions, and {name} has none. Use ppo")

@@ -3,13 +3,15 @@
 import json
 import math
 from pathlib import Path
+from typing import cast
 
 import torch
+from gymnasium.spaces import Box
 from torch import Tensor, nn
 
 from clrl.agents.backends.policy import Policy
 from clrl.agents.batch import Batch
-from clrl.agents.distributions import Categorical, Gaussian, Greedy
+from clrl.agents.distributions import Distribution, Gaussian, Greedy
 from clrl.agents.recurrent import RecurrentNetwork
 from clrl.envs.minigrid.missions import VOCABULARY
 from clrl.errors import InputError
@@ -54,15 +56,15 @@ class _Standalone(nn.Module):
         else:
             distribution, logits = self.network.distribution, self.network.action_logits(seen, self._own.n_actions)
         outputs = (
-            self._discrete(distribution, logits)
-            if isinstance(distribution, Categorical)
-            else self._continuous(distribution, logits)
-        )  # type: ignore[arg-type]
+            self._continuous(distribution, logits)
+            if isinstance(distribution, Gaussian)
+            else self._discrete(distribution, logits)
+        )
         if state is not None:
             outputs["state"] = torch.cat([memory, seen.flatten(1).float() if self.frames_size else nothing], 1)
         return outputs
 
-    def _discrete(self, distribution: Categorical, logits: Tensor) -> dict[str, Tensor]:
+    def _discrete(self, distribution: Distribution, logits: Tensor) -> dict[str, Tensor]:
         best, chances = logits.argmax(1), logits.softmax(1)
         if isinstance(distribution, Greedy):
             greedy = torch.zeros_like(logits).scatter(1, best[:, None], 1 - distribution.epsilon)
@@ -70,10 +72,10 @@ class _Standalone(nn.Module):
         return {"action": best + self._own.first_action, "probabilities": chances}
 
     def _continuous(self, distribution: Gaussian, logits: Tensor) -> dict[str, Tensor]:
-        (means, logs), space = distribution.split(logits), self._own.action_space
+        (means, logs), space = distribution.split(logits), cast(Box, self._own.action_space)
         centres, spreads, low, high = map(
             torch.tensor, (self.adapter.action_centres, self.adapter.action_spreads, space.low, space.high)
-        )  # type: ignore[union-attr]
+        )
 
         def as_action(draw: Tensor) -> Tensor:
             scaled = centres + spreads * (draw.tanh() if distribution.squashed else draw)

@@ -165,7 +165,7 @@ class Learner:
             "ends": terminated | truncated,
         }
         if isinstance(player, RecurrentNetwork):
-            columns["memories"] = np.concatenate(states)
+            columns["memories"] = np.concatenate(states)  # type: ignore[arg-type]
         return Batch(**{name: on_device(column, self.device) for name, column in columns.items()})
 
     def log(self, tag: str, value: float | Tensor) -> None:

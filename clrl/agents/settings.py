@@ -31,7 +31,7 @@ class AgentConfig(Settings):
     description: str = ""
     algorithm: Literal["ppo", "recurrent-ppo", "dqn", "sac"] = "ppo"
     n_envs: Annotated[Count, Field(le=2**16)] = 64
-    hyperparameters: SerializeAsAny[Hyperparameters] = Field(default_factory=dict, validate_default=True)  # type: ignore[arg-type]
+    hyperparameters: SerializeAsAny[Hyperparameters] = Field(default_factory=dict, validate_default=True)
     pixels: bool = False
     mission_words: Annotated[Whole, Field(le=256)] = 0
     history: Annotated[Count, Field(le=64)] = 1

@@ -11,6 +11,7 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.torch_layers import FlattenExtractor, NatureCNN
 from torch import Tensor, nn
 
+from clrl.agents.backends.base import Backend
 from clrl.agents.layers import Affine, Mlp
 from clrl.agents.learner import Learner
 from clrl.agents.settings import AgentConfig
@@ -34,11 +35,7 @@ class Transplant:
             model,
             next((name for kind, name in _ALGORITHMS.items() if isinstance(model, kind)), None),
         )
-        if (
-            not self._algorithm
-            or not type(model).__module__.startswith("stable_baselines3")
-            and hasattr(model, "learner")
-        ):
+        if not self._algorithm or isinstance(model, Backend):
             raise InputError(f"start_from takes a run's folder, or SB3's PPO, A2C, DQN or SAC, got {model!r:.60}")
         if model.use_sde or getattr(model.get_vec_normalize_env(), "norm_obs", False):
             raise InputError("start_from: a model with gSDE or VecNormalize's observations would act otherwise here")
@@ -67,10 +64,15 @@ class Transplant:
     def settings(self, config: AgentConfig) -> AgentConfig:
         """The config with the model's algorithm and shape, and its observations as the model had them."""
         pi, vf = ([layer.out_features for layer in self._towers[k][1][:-1]] for k in (0, -1))
-        shape = {"net_arch": {"pi": pi, "vf": vf}, "activation_fn": self._model.policy.activation_fn}
+        shape: dict[str, Any] = {"net_arch": {"pi": pi, "vf": vf}, "activation_fn": self._model.policy.activation_fn}
         if isinstance(extractor := self._towers[0][0], NatureCNN):
             shape["features_extractor_kwargs"] = {"features_dim": extractor.features_dim}
-        needed = {"algorithm": self._algorithm, "history": 1, "mission_words": 0, "normalize_observations": False}
+        needed: dict[str, Any] = {
+            "algorithm": self._algorithm,
+            "history": 1,
+            "mission_words": 0,
+            "normalize_observations": False,
+        }
         with blaming("start_from"):
             for key, value in needed.items():
                 if key in config.model_fields_set and getattr(config, key) != value:

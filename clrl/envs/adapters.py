@@ -123,9 +123,8 @@ class Adapter(nn.Module):
         self.register_buffer("centres", torch.tensor(facts.centres))
         self.register_buffer("spreads", torch.tensor(facts.spreads))
         self.register_buffer("cells", torch.from_numpy(word_cells()))
-        # The agent's continuous actions run from -1 to 1.
-        bounds = np.array([each or (-1, 1) for each in self.own.action_bounds], np.float32).reshape(-1, 2)
-        self.action_centres, self.action_spreads = bounds.mean(1), np.ptp(bounds, 1) / 2
+        low, high = self.own.action_range
+        self.action_centres, self.action_spreads = (low + high) / 2, (high - low) / 2
         self._action_space = self.own.action_space
 
     @property

@@ -31,8 +31,11 @@ class _Episodes(gym.Wrapper):
 
 
 def _make(task: str, render_mode: str | None = None) -> gym.Env:
-    return _Episodes(ALL_V3_ENVIRONMENTS_GOAL_OBSERVABLE[f"{task}-goal-observable"](0, render_mode))
+    kind: Any = ALL_V3_ENVIRONMENTS_GOAL_OBSERVABLE[f"{task}-goal-observable"]
+    return _Episodes(kind(seed=0, render_mode=render_mode))
 
 
 for _task in ALL_V3_ENVIRONMENTS:
-    gym.register(f"ContinualWorld/{_task}", _make, max_episode_steps=_EPISODE_STEPS, kwargs={"task": _task})
+    gym.register(
+        f"ContinualWorld/{_task}", f"{__name__}:_make", max_episode_steps=_EPISODE_STEPS, kwargs={"task": _task}
+    )

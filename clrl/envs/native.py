@@ -26,7 +26,8 @@ class NativeSimulator(Simulator):
 
     def __init__(self, env: Any, size: int, spaces: TaskSpaces) -> None:
         super().__init__([env], size, spaces)
-        self._single, self._vector = env.unwrapped, CartPoleVectorEnv(size, env._max_episode_steps)
+        self._single = env.unwrapped
+        self._vector: Any = CartPoleVectorEnv(size, env._max_episode_steps)
         physics = {name: value for name, value in vars(self._single).items() if isinstance(value, int | float | str)}
         vars(self._vector).update(physics)
         self._vector.state = np.zeros((4, size))
@@ -37,11 +38,11 @@ class NativeSimulator(Simulator):
             self._single.np_random = self._generators[row]
             self.observations[row] = self._single.reset(seed=seed)[0]
             self._generators[row] = self._single.np_random
-            self._vector.state[:, row] = self._single.state  # type: ignore[index]
+            self._vector.state[:, row] = self._single.state
             self._vector.steps[row] = self.returns[row] = 0
 
     def step(self, rows: np.ndarray, actions: np.ndarray) -> list[int]:
-        vector: Any = self._vector
+        vector = self._vector
         state, steps, pushes = vector.state, vector.steps.copy(), np.zeros(self.size, np.int64)
         pushes[rows], vector.prev_done[:] = actions, False
         outcome = vector.step(pushes)[:4]

@@ -1,6 +1,5 @@
 """What an agent sees and does in a task, as plain data that a run can store."""
 
-import math
 from collections.abc import Iterator, Mapping
 from functools import reduce
 from operator import getitem
@@ -20,6 +19,9 @@ _GRID_CHANNELS = (11, 6, 4)
 _LARGEST_VIEW = 15
 # The smallest side that the three convolutions of Mnih (2015) fit.
 LARGE_PICTURE = 36
+
+# Some environments write the largest float where they mean that there is no bound.
+_NO_BOUND = 1e30
 
 GridKind = Literal["view", "grid"] | None
 
@@ -77,7 +79,7 @@ class TaskSpaces(Settings):
     n_actions: Count
     first_action: int = 0
     action_shape: tuple[Count, ...] | None = None
-    action_bounds: tuple[tuple[float, float] | None, ...] = ()
+    action_bounds: tuple[tuple[float | None, float | None], ...] = ()
 
     @property
     def continuous(self) -> bool:
@@ -98,8 +100,15 @@ class TaskSpaces(Settings):
         """Discrete actions count from 0 here, as SB3 assumes, and continuous ones are flat."""
         if not self.continuous:
             return spaces.Discrete(self.n_actions)
-        low, high = np.array([bounds or (-np.inf, np.inf) for bounds in self.action_bounds], np.float32).T
-        return spaces.Box(low, high)
+        bounds = np.array(self.action_bounds, np.float32)
+        return spaces.Box(*np.where(np.isnan(bounds), np.array([-np.inf, np.inf], np.float32), bounds).T)
+
+    @property
+    def action_range(self) -> tuple[np.ndarray, np.ndarray]:
+        """The lows and highs that the agent's -1 and 1 stand for: the bounds, where there are both."""
+        low, high = np.array(self.action_bounds, np.float32).reshape(-1, 2).T
+        low = np.where(np.isnan(low), np.nan_to_num(high, nan=1) - 2, low)
+        return low, np.where(np.isnan(high), low + 2, high)
 
     def read(self, observations: Any) -> tuple[np.ndarray, np.ndarray]:
         """From one of the environment's observations or a batch: rows of `shape`, and rows of `features`."""
@@ -165,7 +174,7 @@ def _read_actions(space: spaces.Space) -> dict[str, Any]:
     if not (isinstance(space, spaces.Box) and np.issubdtype(space.dtype, np.floating)):
         raise InputError(f"its actions are {space!s:.120}. Actions must be Discrete, or a Box of floats")
     pairs = zip(space.low.ravel().tolist(), space.high.ravel().tolist(), strict=True)
-    bounds = [pair if all(map(math.isfinite, pair)) else None for pair in pairs]
+    bounds = [[bound if abs(bound) < _NO_BOUND else None for bound in pair] for pair in pairs]
     return {"n_actions": len(bounds), "action_shape": space.shape, "action_bounds": bounds}
 
 
@@ -197,12 +206,12 @@ def _read_observations(space: spaces.Space, grid: GridKind) -> dict[str, Any]:
 def _parts(space: spaces.Space, path: tuple[str | int, ...]) -> Iterator[Part]:
     if isinstance(space, spaces.Dict | spaces.Tuple):
         for key, inner in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
-            if not (key == "mission" and inner.dtype.kind == "U"):
+            if not (key == "mission" and np.dtype(inner.dtype).kind == "U"):
                 yield from _parts(inner, (*path, key))
     elif isinstance(space, spaces.Discrete):
         yield Part(path=path, kind="choices", shape=(), sizes=(int(space.n),), starts=(int(space.start),))
     elif isinstance(space, spaces.MultiDiscrete):
-        sizes, starts = space.nvec.ravel().tolist(), space.start.ravel().tolist()
+        sizes, starts = tuple(space.nvec.ravel().tolist()), tuple(space.start.ravel().tolist())
         yield Part(path=path, kind="choices", shape=space.shape, sizes=sizes, starts=starts)
     elif isinstance(space, spaces.Box) and _is_picture(space):
         yield Part(path=path, kind="picture", shape=space.shape, brightness=255 // max(int(space.high.max()), 1))

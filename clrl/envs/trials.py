@@ -27,14 +27,13 @@ class Trial(NamedTuple):
 def random_actions(spaces: TaskSpaces, count: int, rng: np.random.Generator) -> np.ndarray:
     if not spaces.continuous:
         return rng.integers(spaces.n_actions, size=count)
-    low, high = np.array([bounds or (-1, 1) for bounds in spaces.action_bounds]).T
-    return rng.uniform(low, high, (count, spaces.n_actions))
+    return rng.uniform(*spaces.action_range, (count, spaces.n_actions))
 
 
 def play(name: str, env: gym.Env, spaces: TaskSpaces, steps: int) -> Trial:
     simulator, row = PlainSimulator(name, [env], spaces), np.zeros(1, np.int64)
     floats = simulator.observations if spaces.observation == "vector" else simulator.features
-    rows, outcomes, seconds, episodes = [], [], [], 0
+    rows, outcomes, seconds, episodes = [], list[bytes](), [], 0
     simulator.start([0], [episodes])
     for action in random_actions(spaces, steps, np.random.default_rng(0)):
         began = time.process_time()

@@ -101,10 +101,10 @@ class Branch:
         history = History(folder.history_file, config, 0)
         # A column that was filled in later belongs before the boundary that closes its row.
         for record in sorted(past.records, key=lambda record: (record["step"], record["kind"] == "boundary")):
-            if record["kind"] != "evaluation":
+            if record["kind"] == "evaluation":
+                record["task"] = columns.get(record["task"])
+            if record.get("task", 0) is not None:
                 history.add(**record)
-            elif record["task"] in columns:
-                history.add(**record | {"task": columns[record["task"]]})
             if record["kind"] == "boundary":
                 state = self._translated(record["row"], config, agent)
                 folder.save_boundary(record["row"], state | {"history_length": history.sync()})

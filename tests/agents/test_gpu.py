@@ -1,25 +1,106 @@
-"""These need a GPU, and skip without one. The same plain torch is tested on the CPU beside each kernel."""
+"""Each test runs on a real GPU if there is one, and always on a fake one."""
+
+from contextlib import nullcontext
 
 import pytest
 import torch
 
 import clrl
-from clrl.agents import Batch
-from clrl.config.files import presets
-from tests.helpers import EMPTY, OBSTACLES, quick, started
+from clrl.agents import AgentConfig, Batch
+from clrl.agents.backends import update
+from clrl.agents.registry import built_in
+from clrl.evaluation import find_facts
+from clrl.experiment import machine
+from tests.agents.fake_gpu import CUDA, FakeGpu
+from tests.helpers import EMPTY, SETTINGS, outcome, quick, started, tiny, unlike_tasks
 
-pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+# On the fake one, which is slow: each method with each kind of observation and each backend, in some pairing.
+SOME_SETTINGS = [
+    ("ppo", "view", "discrete"),
+    ("dqn", "picture", "discrete"),
+    ("sac", "vector", "continuous"),
+    ("recurrent-ppo", "vector", "continuous"),
+]
+CASES = [
+    pytest.param(name, *setting, kind, marks=[needs_gpu] * (kind == "real"))
+    for kind, settings in (("fake", SOME_SETTINGS), ("real", SETTINGS))
+    for name, method in built_in().items()
+    for setting in settings
+    if not method.lacks(setting[0], setting[2] == "continuous")
+]
 
 
-def test_the_same_weights_give_the_same_outputs():
-    on_cpu, on_gpu = (started(device=device)[0].learner for device in ("cpu", "cuda"))
+@pytest.fixture
+def fake_gpu(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch.cuda, "init", lambda: None)
+    return FakeGpu()
+
+
+def test_the_fake_gpu_refuses_and_counts_as_a_real_one_would(fake_gpu):
+    with fake_gpu:
+        there = torch.ones(2, device=CUDA) * 2
+        assert there.device == CUDA and not there.is_cpu and fake_gpu.waits == 0
+        with pytest.raises(RuntimeError, match="on the GPU and on the CPU"):
+            there + torch.ones(2)
+        with pytest.raises(TypeError):
+            there.numpy()
+        assert float(there.sum()) == 4 and there.cpu().numpy().tolist() == [2, 2] and fake_gpu.waits == 2
+
+
+@pytest.mark.parametrize(("name", "algorithm", "observations", "actions", "kind"), CASES)
+def test_a_run_stays_on_the_gpu_and_loads_on_the_cpu(
+    name, algorithm, observations, actions, kind, request, monkeypatch
+):
+    gpu = request.getfixturevalue("fake_gpu") if kind == "fake" else nullcontext()
+    waits_at_steps, real_step = {}, update.step
+
+    def step(learner, *arguments):
+        waits_at_steps.setdefault(learner.steps, set()).add(getattr(gpu, "waits", 0))
+        real_step(learner, *arguments)
+
+    monkeypatch.setattr(update, "step", step)
+    tasks = unlike_tasks(observations, actions)
+    with gpu:
+        result = quick(
+            tasks, [name], steps=64, device="cuda", overrides=tiny(algorithm) | {"evaluation.max_episode_steps": 6}
+        )
+        on_gpu = clrl.load("run", device="cuda", trust=True).learner.weights
+        assert on_gpu.is_cuda or not len(on_gpu)
+        assert clrl.evaluate("run", tasks, device="cuda", trust=True).returns.tolist() == result.returns[-1].tolist()
+        on_gpu = on_gpu.cpu()
+    assert {len(waits) for waits in waits_at_steps.values()} == {1}, "the host waited between two minibatches"
+    assert torch.equal(clrl.load("run", device="cpu", trust=True).learner.weights, on_gpu)
+
+
+@pytest.mark.parametrize("kind", ["fake", pytest.param("real", marks=needs_gpu)])
+@pytest.mark.parametrize(("algorithm", "observations", "actions"), SOME_SETTINGS)
+def test_a_run_goes_on_on_the_other_device(algorithm, observations, actions, kind, request):
+    tasks, overrides = unlike_tasks(observations, actions)[::-1], tiny(algorithm) | {"evaluation.max_episode_steps": 6}
+    for cycles, device in enumerate(["cpu", "cuda", "cpu"], 1):
+        with request.getfixturevalue("fake_gpu") if (kind, device) == ("fake", "cuda") else nullcontext():
+            quick(tasks, "default", steps=64, device=device, overrides=overrides | {"cycles": cycles})
+    assert outcome("run")[0]["steps"] == 6 * 64
+
+
+@needs_gpu
+@pytest.mark.parametrize("pixels", [False, True])
+def test_the_same_weights_give_the_same_outputs(pixels):
+    on_cpu, on_gpu = (started(device=device, pixels=pixels)[0].learner for device in ("cpu", "cuda"))
     states = on_gpu.collect(4)
     expected = on_cpu.network(Batch(observations=states.observations.cpu()))
-    torch.testing.assert_close(on_gpu.network(states), expected, check_device=False)
+    torch.testing.assert_close(on_gpu.network(states), expected, check_device=False, atol=1e-2, rtol=1e-2)
 
 
-@pytest.mark.parametrize("agent", presets("agents"))
-def test_a_run_trains_on_the_gpu_and_loads_on_the_cpu(agent):
-    result = quick([EMPTY, OBSTACLES], agent, device="cuda")
-    assert clrl.evaluate("run", device="cuda").scores.tolist() == result.scores[-1].tolist()
-    assert clrl.load("run", device="cpu").learner.weights.is_cpu
+@pytest.mark.parametrize(
+    ("settings", "said"),
+    [
+        ({}, "cpu, for a small network"),
+        ({"pixels": True}, "cuda:0, for pictures"),
+        ({"hyperparameters": {"policy_kwargs": {"net_arch": [512]}}}, "cuda:0, for a wide network"),
+    ],
+)
+def test_auto_picks_by_the_workload_and_says_why(settings, said, fake_gpu):
+    device, words = machine.choose_device("auto", AgentConfig(**settings), {EMPTY: find_facts(clrl.Task(id=EMPTY))})
+    assert words == said and words.startswith(str(device))

@@ -38,9 +38,12 @@ class Backend(BaseAlgorithm):
     def __init__(self, learner: Learner, methods: list[Method], **changed: Any) -> None:
         """`changed` are the hyperparameters that SB3 takes in another form."""
         given = learner.config.hyperparameters
-        shared = given.model_dump(exclude={"policy_kwargs"}) | {"learning_rate": schedule(given.learning_rate)}
+        shared: dict[str, Any] = given.model_dump(exclude={"policy_kwargs"}) | {
+            "learning_rate": schedule(given.learning_rate)
+        }
         super().__init__(Policy, None, device=learner.device, _init_setup_model=False, **shared | changed)  # type: ignore[call-arg]
         self.learner, self.methods, self.n_envs = learner, methods, learner.config.n_envs
+        self.device = learner.device
         self._setup_lr_schedule()
         self.set_logger(Logger(None, []))
         self.act_on(0)
@@ -74,7 +77,7 @@ class Backend(BaseAlgorithm):
         """One rollout and its update."""
         raise NotImplementedError
 
-    def learn(self, total_timesteps: int, callback: Any = None, *_: Any, **__: Any) -> Self:  # type: ignore[override]
+    def learn(self, total_timesteps: int, callback: Any = None, *_: Any, **__: Any) -> Self:
         """Go on with the present task and its environments, with schedules that run over these steps."""
         learner, self.callback = self.learner, self._init_callback(callback)
         learner.stretch_start, learner.stretch_steps = learner.steps, total_timesteps

@@ -19,21 +19,15 @@ from clrl.envs.spaces import mission_in
 class Policy(ActorCriticPolicy):
     """Acts on one task: it takes the plain environment's observations and gives only that task's actions."""
 
+    adapter: Adapter
+
     def __init__(self, network: Network, adapter: Adapter) -> None:
         self.spaces = adapter.own
-        super().__init__(
-            self.spaces.observation_space,
-            self.spaces.action_space,
-            self._dummy_schedule,
-            normalize_images=False,
-            features_extractor_class=_NoExtractor,
-        )
+        super().__init__(self.spaces.observation_space, self.spaces.action_space, self._dummy_schedule)
         self.network = network
         self._device = self.device
         # Not a submodule: it stays on the host, with the environments.
         vars(self)["adapter"] = adapter
-
-    adapter: Adapter
 
     def _build(self, lr_schedule: Any) -> None:
         """The network comes ready, and the learner holds its optimiser."""
@@ -112,10 +106,3 @@ class Policy(ActorCriticPolicy):
         """`Network.act` on a batch of the agent's own observations, with no checks."""
         limits = np.full(len(observations), self.spaces.n_actions)
         return self.network.act(on_device(observations, self._device), limits, uniforms, state)
-
-
-class _NoExtractor(torch.nn.Module):
-    features_dim = 0
-
-    def __init__(self, observation_space: Any) -> None:
-        super().__init__()

@@ -22,7 +22,7 @@ class RecurrentPPO(OnPolicy, sb3_contrib.RecurrentPPO):  # type: ignore[misc]
     def _passes(self) -> Iterator[tuple[Batch, Outputs, dict[str, torch.Tensor]]]:
         learner, rows = self.learner, np.arange(len(self.rollout)).reshape(-1, self.n_envs)
         network, order = cast(RecurrentNetwork, learner.network), self._minibatch_rng.permutation(self.n_envs)
-        width = max(self.batch_size // len(rows), 1)
+        width = max(self.given.batch_size // len(rows), 1)
         for envs in np.split(order, range(width, self.n_envs, width)):
             minibatch = self.rollout[rows[:, envs].ravel()]
             learner.optimiser.link()

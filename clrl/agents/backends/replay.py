@@ -118,7 +118,7 @@ def _follow(
         row, bits, tries = int(uniform * filled), np.uint64(uniform * 2**53), 0
         while not chosen[row]:
             bits = bits * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
-            row, tries = np.int64(bits >> np.uint64(24)) % filled, tries + 1
+            row, tries = int(bits >> np.uint64(24)) % filled, tries + 1
             if tries > _MOST_TRIES:
                 raise ValueError("the replay buffer is too small to hold one choice of a skill")
         places[0, k], total, discount, choices = row, rewards[row], discounts[row], 1

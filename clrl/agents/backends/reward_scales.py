@@ -24,8 +24,8 @@ class RewardScales:
         """`tasks` has each environment's."""
         if not self.is_on:
             return
-        paid, ends = transitions.rewards + transitions.bonuses, transitions.ends
-        sums, ends = paid.view(-1, len(tasks)).cpu().numpy().astype(float), ends.view(-1, len(tasks)).cpu().numpy()
+        sums = (transitions.rewards + transitions.bonuses).cpu().numpy().reshape(-1, len(tasks)).astype(float)
+        ends = transitions.ends.cpu().numpy().reshape(sums.shape)
         for sums_now, going in zip(sums, ~ends, strict=True):
             sums_now += self._gamma * self._sums
             self._sums = sums_now * going

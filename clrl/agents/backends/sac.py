@@ -60,7 +60,7 @@ class SAC(OffPolicy, stable_baselines3.SAC):  # type: ignore[misc]
             self._note(tag, term)
         update.step(learner, self.methods, [critic_loss + actor_loss, *method_terms.values()], learning_rate, math.inf)
         if isinstance(self.ent_coef, str):
-            wanted = -minibatch.n_actions if self.target_entropy == "auto" else self.target_entropy
+            wanted = -minibatch.n_actions if isinstance(self.target_entropy, str) else self.target_entropy
             self._temperature_optimiser.gradient.sub_((log_probs.detach() + wanted).mean())
             self._temperature_optimiser.step(learning_rate)
         if self._n_updates % self.target_update_interval == 0:

@@ -15,7 +15,7 @@ class Unrolled(torch.autograd.Function):
     def forward(ctx: Any, gates: Tensor, weight: Tensor, bias: Tensor, memories: np.ndarray, going: np.ndarray) -> Any:
         width, size = len(memories), len(weight)
         # A sigmoid is a tanh of half its input, so one call of NumPy's fast tanh serves all four gates.
-        halves = np.repeat(np.float32([0.5, 0.5, 0.5, 1]), size)
+        halves = np.repeat(np.array([0.5, 0.5, 0.5, 1], np.float32), size)
         opened = ((gates.detach().numpy() + bias.numpy()) * halves).reshape(-1, width, 4 * size)
         feedback, kept = weight.numpy() * halves, going.reshape(-1, width, 1).astype(np.float32)
         before, after = np.empty((2, len(opened), width, 2 * size), np.float32)
