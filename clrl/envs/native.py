@@ -30,7 +30,7 @@ class NativeSimulator(Simulator):
         self._vector: Any = CartPoleVectorEnv(size, env._max_episode_steps)
         physics = {name: value for name, value in vars(self._single).items() if isinstance(value, int | float | str)}
         vars(self._vector).update(physics)
-        self._vector.state = np.zeros((4, size))
+        self._vector.reset(seed=0)
         self._generators = [np.random.default_rng(row) for row in range(size)]
 
     def start(self, rows: Sequence[int], seeds: Sequence[int | None]) -> None:
