@@ -102,7 +102,10 @@ class Agent:
 
     def n_parameters(self) -> int:
         modules = [self.learner.network, *modules_in([attributes(method) for method in self.methods])]
-        return sum(parameter.numel() for parameter in {part for module in modules for part in module.parameters()})
+        in_modules = sum(
+            parameter.numel() for parameter in {part for module in modules for part in module.parameters()}
+        )
+        return in_modules + sum(method.n_parameters() for method in self.methods)
 
     def stored_bytes(self) -> int:
         return self.model.stored_bytes() + sum(method.stored_bytes() for method in self.methods)

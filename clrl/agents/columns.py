@@ -1,32 +1,45 @@
 """Progressive columns: towers that also read the hidden layers of earlier, frozen ones."""
 
 import math
-from collections.abc import Sequence
-from typing import cast
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, cast
 
 import torch
 from torch import Tensor, nn
 
+from clrl.agents import surgery
 from clrl.agents.batch import Batch, Outputs
 from clrl.agents.inputs import Inputs, encode
 from clrl.agents.kernels.views import SparseViews
 from clrl.agents.layers import Affine, Mlp
 from clrl.agents.networks import Network
+from clrl.agents.settings import AgentConfig
+from clrl.errors import InputError
 
 
 class Column(nn.Module):
     """A tower with laterals. Each later layer adds what its adapter makes of the earlier columns' layer below."""
 
-    def __init__(self, tower: Mlp, n_earlier: int, adapter_width: int, rng: torch.Generator) -> None:
+    def __init__(self, tower: Mlp, earlier: list["Column"], adapter_width: int, rng: torch.Generator) -> None:
         super().__init__()
         self.tower = tower
         self.pairs: list[tuple[Affine, Affine]] = []
-        for layer in tower.stack[1:] if n_earlier else []:
-            n_inputs, n_outputs = layer.weight.shape
+        for depth, layer in enumerate(tower.stack[1:] if earlier else []):
+            n_outputs = len(layer.bias)
             gain = 0.01 if layer is tower.stack[-1] else 0.5
-            adapter = Affine(n_earlier * n_inputs, adapter_width, math.sqrt(2), rng)
+            adapter = Affine(sum(column.widths[depth] for column in earlier), adapter_width, math.sqrt(2), rng)
             self.pairs.append((adapter, Affine(adapter_width, n_outputs, gain, rng)))
         self.laterals = nn.ModuleList(map(nn.ModuleList, self.pairs))
+
+    @property
+    def widths(self) -> list[int]:
+        return [len(layer.bias) for layer in self.tower.stack[:-1]]
+
+    def keep_units(self, depth: int, units: Tensor) -> None:
+        surgery.keep_units(self.tower, depth, units)
+        if depth and self.pairs:
+            lateral = self.pairs[depth - 1][1]
+            surgery.set_layer(lateral, lateral.weight[:, units], lateral.bias[units])
 
     def hidden(self, inputs: Inputs, earlier: Sequence[Tensor]) -> list[Tensor]:
         """Each hidden layer. `earlier` has the earlier columns' own, side by side."""
@@ -50,16 +63,29 @@ class Column(nn.Module):
 
     @torch.no_grad()
     def start_from(self, other: "Column") -> None:
-        """Compute what an earlier column does."""
-        self.tower.load_state_dict(other.tower.state_dict())
+        """Compute what an earlier column does. If that is narrower, nothing reads the other units yet."""
+        if self.tower.eyes and other.tower.eyes:
+            self.tower.eyes.load_state_dict(other.tower.eyes.state_dict())
+        for layer, old in zip(self.tower.stack, other.tower.stack, strict=True):
+            _copy_corner(layer, old)
         for depth, (adapter, lateral) in enumerate(self.pairs):
             if other.pairs:
-                old_adapter, old_lateral = other.pairs[depth]
-                adapter.weight.zero_()[: len(old_adapter.weight)] = old_adapter.weight
-                adapter.bias.copy_(old_adapter.bias)
-                lateral.load_state_dict(old_lateral.state_dict())
+                _copy_corner(adapter, other.pairs[depth][0])
+                _copy_corner(lateral, other.pairs[depth][1])
             else:
                 lateral.weight.zero_()
+
+
+def _copy_corner(layer: Affine, old: Affine) -> None:
+    rows, columns = old.weight.shape
+    layer.weight[:, :columns] = 0
+    layer.weight[:rows, :columns], layer.bias[:columns] = old.weight, old.bias
+
+
+def require_hidden_layers(config: AgentConfig, name: str) -> None:
+    towers = config.hyperparameters.policy_kwargs.towers
+    if not (towers.pi and towers.vf):
+        raise InputError(f"{name} needs hidden layers in net_arch, for its laterals to read")
 
 
 class ColumnNetwork(Network):
@@ -68,14 +94,22 @@ class ColumnNetwork(Network):
     A critic of actions is no column, and stays as `plain` has it.
     """
 
+    cannot: ClassVar = {"recurrent-ppo": "its laterals read the layers of feed-forward columns"}
+
     def __init__(self, plain: Network, adapter_width: int, rng: torch.Generator, earlier: list[Network]) -> None:
         actor, critic = (
-            Column(tower, len(earlier), adapter_width, rng) if isinstance(tower, Mlp) else tower
-            for tower in (plain.actor, plain.critic)
+            Column(tower, [getattr(network, side) for network in earlier], adapter_width, rng)
+            if isinstance(tower, Mlp)
+            else tower
+            for side, tower in plain.named_children()
         )
         super().__init__(actor, critic, plain.blanks, plain.distribution)
         self.earlier = earlier
         self._frozen: dict[str, list[Tensor]] = {}
+
+    def load_state_dict(self, state: Mapping[str, Tensor]) -> Any:  # type: ignore[override]
+        surgery.take_shapes(self, state)
+        return super().load_state_dict(state)
 
     def start_from(self, other: Network) -> None:
         for own, old in (self.actor, other.actor), (self.critic, other.critic):
@@ -136,7 +170,7 @@ class ColumnNetwork(Network):
         logits, uses = self.actor(inputs, earlier), []
         for column in range(len(self.earlier)):
             cut = [layer.clone() for layer in earlier]
-            for layer in cut:
-                layer.chunk(len(self.earlier), 1)[column].zero_()
+            for depth, layer in enumerate(cut):
+                layer.split([cast(Column, network.actor).widths[depth] for network in self.earlier], 1)[column].zero_()
             uses.append(self.distribution.distance(logits, self.actor(inputs, cut)))
         return torch.stack(uses)

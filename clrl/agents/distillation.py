@@ -1,7 +1,8 @@
 """Holding a policy to stored outputs: while it learns something else, or as the whole of a fit."""
 
 from collections.abc import Callable
-from typing import ClassVar
+from functools import partial
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -37,17 +38,28 @@ class Rehearsal(Method):
 
 
 @torch.no_grad()
+def in_parts(function: Callable[[Any], Tensor], rows: Batch | Tensor) -> Tensor:
+    """A function of many states or observations, a bounded part of them at a time."""
+    observations = rows.observations if isinstance(rows, Batch) else rows
+    size = max(_BYTES_AT_ONCE // max(observations[:1].nbytes, 1), 1)
+    parts = [function(rows[first : first + size]) for first in range(0, len(rows), size)]
+    return torch.cat(parts) if parts else observations.new_zeros(0, dtype=torch.float32)
+
+
 def labelled(learner: Learner, states: Batch, teacher: Network | None = None) -> Batch:
     """The states with the logits of `teacher`, or of the learner's network, as their `targets`."""
     states = states.states()
-    size = max(_BYTES_AT_ONCE // states.observations[0].nbytes, 1)
-    states.targets = torch.cat(
-        [learner.logits(states[first : first + size], teacher) for first in range(0, len(states), size)]
-    )
+    states.targets = in_parts(partial(learner.logits, network=teacher), states)
     return states
 
 
-def fit(module: nn.Module, loss: Callable[[], Tensor], steps: int, learning_rate: float) -> float:
+def fit(
+    module: nn.Module,
+    loss: Callable[[], Tensor],
+    steps: int,
+    learning_rate: float,
+    before_step: Callable[[Adam], None] | None = None,
+) -> float:
     """Minimise `loss` by Adam, at a rate that rises and then falls to 0. Returns its mean over the last steps.
 
     The module must not be the one that the learner is training, whose optimiser holds its storage.
@@ -56,6 +68,8 @@ def fit(module: nn.Module, loss: Callable[[], Tensor], steps: int, learning_rate
     with torch.enable_grad():
         for step in range(steps):
             (value := loss()).backward()
+            if before_step:
+                before_step(optimiser)
             optimiser.step(learning_rate * min(20 * (step + 1) / steps, 1, 2 * (1 - step / steps)), max_norm=1)
             losses.append(value.detach())
     module.zero_grad()

@@ -35,9 +35,26 @@ class Distribution(ABC):
     def draw(self, logits: np.ndarray, limits: np.ndarray, uniforms: np.ndarray) -> Drawn:
         """Actions, and their log-probabilities."""
 
+    @property
+    def of_actions(self) -> "Distribution":
+        """For the logits that a tower's last layer gives."""
+        return self
+
+    @abstractmethod
+    def divergences(self, targets: Tensor, logits: Tensor) -> Tensor:
+        """Each row's KL divergence from the policy with logits `targets` to the one with `logits`."""
+
     @abstractmethod
     def divergence(self, targets: Tensor, logits: Tensor) -> Tensor:
-        """The mean KL divergence from the policy with logits `targets` to the one with `logits`."""
+        """The mean of `divergences`, by a kernel where there is one."""
+
+    @abstractmethod
+    def settled(self, logits: Tensor, limits: Tensor, rng: np.random.Generator) -> Tensor:
+        """The logits of being sure of one action drawn from each row. The divergence from them is that action's
+        negative log-probability, but for a constant."""
+
+    def log_probs(self, logits: Tensor, choices: Tensor) -> Tensor:
+        raise NotImplementedError
 
     @abstractmethod
     def curvature(self, logits: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
@@ -74,8 +91,18 @@ class Categorical(Distribution):
         if kernels.apply_to(logits):
             loss, gradient = categorical.divergence(targets.detach().numpy(), logits.detach().numpy())
             return categorical.KnownGradients.apply(loss, [gradient], logits)
+        return Categorical.divergences(self, targets, logits).mean()
+
+    def divergences(self, targets: Tensor, logits: Tensor) -> Tensor:
         wanted = targets.detach().log_softmax(1)
-        return (wanted.exp() * (wanted - logits.log_softmax(1))).sum(1).mean()
+        return (wanted.exp() * (wanted - logits.log_softmax(1))).sum(1)
+
+    def settled(self, logits: Tensor, limits: Tensor, rng: np.random.Generator) -> Tensor:
+        actions = self.draw(logits.cpu().numpy(), limits.cpu().numpy(), rng.random(len(logits)))[0]
+        return torch.full_like(logits, RULED_OUT).scatter_(1, torch.from_numpy(actions).to(logits.device)[:, None], 0)
+
+    def log_probs(self, logits: Tensor, choices: Tensor) -> Tensor:
+        return logits.log_softmax(1).gather(1, choices[:, None])[:, 0]
 
     def distance(self, logits: Tensor, others: Tensor) -> Tensor:
         return (self.odds(logits).softmax(1) - self.odds(others).softmax(1)).abs().sum(1).mean() / 2
@@ -107,6 +134,9 @@ class Greedy(Categorical):
     def divergence(self, targets: Tensor, logits: Tensor) -> Tensor:
         return self.weight * super().divergence(self.odds(targets), self.odds(logits))
 
+    def divergences(self, targets: Tensor, logits: Tensor) -> Tensor:
+        return self.weight * super().divergences(self.odds(targets), self.odds(logits))
+
     def curvature(self, logits: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
         return ((quantity, self.weight * weight) for quantity, weight in super().curvature(self.odds(logits)))
 
@@ -134,7 +164,19 @@ class Gaussian(Distribution):
         if kernels.apply_to(logits):
             loss, gradient = gaussian.divergence(targets.detach().numpy(), logits.detach().numpy())
             return categorical.KnownGradients.apply(loss, [gradient], logits)
-        return _between(*self.split(targets.detach()), *self.split(logits)).mean()
+        return self.divergences(targets, logits).mean()
+
+    def divergences(self, targets: Tensor, logits: Tensor) -> Tensor:
+        return _between(*self.split(targets.detach()), *self.split(logits))
+
+    def settled(self, logits: Tensor, limits: Tensor, rng: np.random.Generator) -> Tensor:
+        draws = gaussian.sample(logits.cpu().numpy(), limits.cpu().numpy(), rng.random(len(logits)), False)[0]
+        means = torch.from_numpy(draws).to(logits.device)
+        return self.mask(torch.cat([means, torch.full_like(means, gaussian.LEAST_LOG_DEVIATION)], 1), limits)
+
+    def log_probs(self, logits: Tensor, choices: Tensor) -> Tensor:
+        means, logs = self.split(logits)
+        return -(((choices - means) / logs.exp()).square() / 2 + logs + gaussian.HALF_LOG_TAU).sum(1)
 
     def curvature(self, logits: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
         for mean, log_deviation in zip(*(half.unbind(1) for half in self.split(logits)), strict=True):
@@ -143,8 +185,7 @@ class Gaussian(Distribution):
 
     def judge(self, logits: Tensor, choices: Tensor, least_share: float) -> tuple[Tensor, Tensor, Tensor]:
         means, logs = self.split(logits)
-        log_probs = -(((choices - means) / logs.exp()).square() / 2 + logs + gaussian.HALF_LOG_TAU).sum(1)
-        looser = logs.detach().clamp(min=math.log(least_share))
+        log_probs, looser = self.log_probs(logits, choices), logs.detach().clamp(min=math.log(least_share))
         return log_probs, (logs + gaussian.HALF_LOG_TAU + 0.5).sum(1), _between(means.detach(), looser, means, logs)
 
     def draw_squashed(self, logits: Tensor, limits: Tensor) -> tuple[Tensor, Tensor]:
@@ -184,8 +225,19 @@ class Remembering(Distribution):
         return self.inner.draw(np.ascontiguousarray(logits[:, : -self._size]), limits, uniforms)
 
     def divergence(self, targets: Tensor, logits: Tensor) -> Tensor:
+        return self.divergences(targets, logits).mean()
+
+    def divergences(self, targets: Tensor, logits: Tensor) -> Tensor:
         (wanted, wanted_memory), (own, memory) = self.split(targets.detach()), self.split(logits)
-        return self.inner.divergence(wanted, own) + (memory - wanted_memory).square().sum(1).mean() / 2
+        return self.inner.divergences(wanted, own) + (memory - wanted_memory).square().sum(1) / 2
+
+    def settled(self, logits: Tensor, limits: Tensor, rng: np.random.Generator) -> Tensor:
+        own, memory = self.split(logits)
+        return torch.cat([self.inner.settled(own, limits, rng), memory], 1)
+
+    @property
+    def of_actions(self) -> Distribution:
+        return self.inner
 
     def curvature(self, logits: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
         own, memory = self.split(logits)

@@ -48,7 +48,7 @@ class _Standalone(nn.Module):
         if self.frames_size:
             seen = self.adapter.following(seen, previous.to(seen.dtype).unflatten(1, self._shared.shape))
         if isinstance(self.network, RecurrentNetwork):
-            distribution = self.network.distribution.inner
+            distribution = self.network.distribution.of_actions
             logits, memory = self.network.distribution.split(
                 self.network.logits_of(Batch(observations=seen, memories=memory))
             )

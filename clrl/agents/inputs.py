@@ -1,5 +1,6 @@
 """Observations in the forms that networks take."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -45,3 +46,10 @@ def encode(observations: Tensor, blanks: bool = True) -> Inputs:
 def on_device(array: Any, device: torch.device) -> Tensor:
     """A NumPy array as a tensor. The host does not wait for the device's earlier work."""
     return torch.from_numpy(array).to(device, non_blocking=True)
+
+
+def without_repeats(inputs: Inputs) -> tuple[Inputs, Callable[[Tensor], Tensor]]:
+    """The inputs with each view once, and what takes results for those to results for all."""
+    if not isinstance(inputs, SparseViews):
+        return inputs, lambda results: results
+    return inputs.distinct(), lambda results: results.index_select(0, torch.from_numpy(inputs.rows))

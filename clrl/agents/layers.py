@@ -1,7 +1,7 @@
 """Layers and towers, in plain torch. On a CPU, encoded inputs take the kernels through the same weights."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 
 import torch
@@ -110,13 +110,25 @@ class Mlp(nn.Module):
         """`beside` are more inputs for the first layer."""
         if isinstance(inputs, SparseViews):
             return mlp(inputs, self.tanh, self._parts())
-        layer = self.eyes(inputs) if self.eyes else inputs.tensor if isinstance(inputs, Rows) else inputs
-        layer = layer if beside is None else torch.cat([layer, beside], 1)
+        layer = self._features(inputs, beside)
         if isinstance(inputs, Rows) and kernels.apply_to(layer):
             return mlp(layer, self.tanh, self._parts())
-        for hidden in self.stack[:-1]:
-            layer = self.activate(hidden(layer))
+        for depth in range(len(self.stack) - 1):
+            layer = self._hidden(depth, layer)
         return self.stack[-1](layer)
+
+    def hidden_layers(self, inputs: Inputs, beside: Tensor | None = None) -> list[Tensor]:
+        layers = [inputs if isinstance(inputs, SparseViews) else self._features(inputs, beside)]
+        for depth in range(len(self.stack) - 1):
+            layers.append(self._hidden(depth, layers[-1]))  # type: ignore[arg-type]
+        return layers[1:]  # type: ignore[return-value]
+
+    def _features(self, inputs: Tensor | Rows, beside: Tensor | None) -> Tensor:
+        layer = self.eyes(inputs) if self.eyes else inputs.tensor if isinstance(inputs, Rows) else inputs
+        return layer if beside is None else torch.cat([layer, beside], 1)
+
+    def _hidden(self, depth: int, below: Tensor) -> Tensor:
+        return self.activate(self.stack[depth](below))
 
     def _parts(self) -> list[Tensor]:
         return [part for layer in self.stack for part in layer._parameters.values()]  # type: ignore[misc]
@@ -124,8 +136,9 @@ class Mlp(nn.Module):
     def first_layer(self, inputs: Inputs) -> Tensor:
         return self.stack[0](self.eyes(inputs) if self.eyes else inputs)
 
-    def activate(self, layer: Tensor) -> Tensor:
-        return tanh(layer) if self.tanh else layer.relu()
+    @property
+    def activate(self) -> Callable[[Tensor], Tensor]:
+        return tanh if self.tanh else torch.relu
 
     def output_layers(self) -> list[Affine]:
         return self.stack[-1:]

@@ -17,6 +17,7 @@ from clrl.agents.networks import Network
 from clrl.agents.optimiser import EPSILON, Adam
 from clrl.agents.recent_score import RecentScore
 from clrl.agents.recurrent import RecurrentNetwork
+from clrl.agents.reward_scales import RewardScales
 from clrl.agents.settings import AgentConfig
 from clrl.envs.adapters import Interface
 from clrl.envs.spaces import TaskFacts
@@ -28,6 +29,7 @@ class Learner:
     """Tasks are numbered in order of first appearance.
 
     `network` is the one in training, and `rng` is the methods' own generator, which checkpoints keep.
+    `policy_weights` and `policy_gradient` are the actor's part of `weights` and `gradient`, which comes first.
     `running` is what the network keeps between the steps of the episodes in training.
     """
 
@@ -55,6 +57,7 @@ class Learner:
         self._padded = any(task.n_actions < self.spaces.n_actions for task in self.task_spaces)
         self._logged: dict[str, list[float | Tensor]] = defaultdict(list)
         self.recent_score = RecentScore([])
+        self.reward_scales = RewardScales(self.config.normalize_rewards, self.config.hyperparameters.gamma)
         self.shown: dict[str, np.ndarray] = {}
         self.use(self.new_network())
 
@@ -77,6 +80,8 @@ class Learner:
         # As in SB3, only PPO departs from torch's own epsilon.
         epsilon = EPSILON if self.config.algorithm.endswith("ppo") else 1e-8
         self.network, self.optimiser = network, Adam(network.parameters(), epsilon)
+        count = sum(part.numel() for part in network.actor.parameters() if part.requires_grad)
+        self.policy_weights, self.policy_gradient = self.weights[:count], self.gradient[:count]
 
     @property
     def weights(self) -> Tensor:

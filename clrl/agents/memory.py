@@ -15,38 +15,38 @@ class Reservoir:
     def __init__(self, capacity: int) -> None:
         self._capacity = capacity
         self._kept: Batch | None = None
-        self._seen = 0
+        self.seen = 0
 
     def add(self, batch: Batch, rng: np.random.Generator) -> None:
-        room = max(self._capacity - self._seen, 0)
+        room = max(self._capacity - self.seen, 0)
         if self._kept is None:
             self._kept = Batch(
                 **{name: each.new_empty(self._capacity, *each.shape[1:]) for name, each in vars(batch).items()}
             )
         for name, column in vars(batch).items() if room else ():
-            vars(self._kept)[name][self._seen : self._seen + len(batch)] = column[:room]
+            vars(self._kept)[name][self.seen : self.seen + len(batch)] = column[:room]
         # Latest first, because of two rows that draw one slot the later stays.
         rows = np.arange(room, len(batch))[::-1]
-        draws = (rng.random(len(rows)) * (self._seen + rows + 1)).astype(np.int64)
+        draws = (rng.random(len(rows)) * (self.seen + rows + 1)).astype(np.int64)
         slots, winners = np.unique(draws[draws < self._capacity], return_index=True)
         for name, column in vars(batch[rows[draws < self._capacity][winners]]).items():
             vars(self._kept)[name].index_copy_(0, torch.from_numpy(slots).to(column.device), column)
-        self._seen += len(batch)
+        self.seen += len(batch)
 
     def take(self) -> Batch:
         """Hand over the sample and start again."""
         assert self._kept is not None, "nothing was added"
-        kept, self._kept, self._seen = self._kept[: self._seen], None, 0
+        kept, self._kept, self.seen = self._kept[: self.seen], None, 0
         return kept
 
     def state_dict(self) -> dict[str, Any]:
-        return {"kept": None if self._kept is None else vars(self._kept[: self._seen]), "seen": self._seen}
+        return {"kept": None if self._kept is None else vars(self._kept[: self.seen]), "seen": self.seen}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._kept, self._seen = None, 0
+        self._kept, self.seen = None, 0
         if state["kept"] is not None:
             self.add(Batch(**state["kept"]), np.random.default_rng(0))
-        self._seen = state["seen"]
+        self.seen = state["seen"]
 
 
 class Recent:
@@ -77,19 +77,30 @@ class Recent:
 
 
 class TaskMemory:
-    """At most `capacity` rows, shared evenly among the tasks stored."""
+    """At most `capacity` rows and `max_bytes`, shared `evenly` among the tasks stored or not.
 
-    def __init__(self, capacity: int) -> None:
-        self._capacity = capacity
+    Rows with the lowest `keys` stay, if they have that column, and else a random choice.
+    """
+
+    def __init__(self, capacity: int, max_bytes: int = 2**62, evenly: bool = True) -> None:
+        self._capacity, self._max_bytes, self._evenly = capacity, max_bytes, evenly
         self.rows: Batch | None = None
+
+    @property
+    def tasks(self) -> list[int]:
+        return [] if self.rows is None else self.rows.tasks.unique().tolist()
 
     def store(self, batch: Batch, rng: np.random.Generator) -> None:
         rows = batch if self.rows is None else Batch.join([self.rows, batch])
-        tasks = rows.tasks.cpu().numpy()
-        stored = np.unique(tasks)
-        share = max(self._capacity // len(stored), 1)
-        kept = [rng.permutation(np.flatnonzero(tasks == task))[:share] for task in stored]
-        self.rows = rows[np.concatenate(kept)[-self._capacity :]]
+        capacity, groups = (
+            min(self._capacity, self._max_bytes // rows[:1].nbytes),
+            rows.tasks.cpu().numpy() * self._evenly,
+        )
+        keys = rows.keys.cpu().numpy() if "keys" in vars(rows) else np.zeros(len(rows))
+        shuffled = [rng.permutation(np.flatnonzero(groups == group)) for group in np.unique(groups)]
+        share = max(capacity // len(shuffled), 1)
+        kept = [group[np.argsort(keys[group], kind="stable")[:share]] for group in shuffled]
+        self.rows = rows[np.concatenate(kept)[-capacity:]] if capacity else None
 
     def forget(self, task: int) -> None:
         if self.rows is not None:

@@ -58,6 +58,12 @@ class Method:
     def end_task(self, task: int) -> None:
         """A stretch of `task` is over, and is about to be evaluated."""
 
+    def start_rollout(self) -> None:
+        """The network is about to play. A change to it here does not come between a rollout and its update."""
+
+    def end_rollout(self) -> None:
+        """The rollout has been learned from."""
+
     def observe(self, transitions: Batch) -> None:
         """See each rollout before it is learned from. What is added to its `bonuses` is learned, never scored."""
 
@@ -74,6 +80,10 @@ class Method:
 
     def after_step(self) -> None:
         """The weights have just moved."""
+
+    def n_parameters(self) -> int:
+        """Those that the method keeps outside of any network."""
+        return 0
 
     def stored_bytes(self) -> int:
         """How much experience the method keeps from task to task."""

@@ -1,7 +1,7 @@
 """An actor with its critic, and how it acts."""
 
 import copy
-from typing import NamedTuple, Self, TypeVar
+from typing import NamedTuple, Self, TypeVar, cast
 
 import numpy as np
 import torch
@@ -46,7 +46,7 @@ class TwinQ(ActionCritic):
     def forward(self, observations: Tensor, blanks: bool, actions: Tensor) -> Tensor:
         """A column for each twin."""
         inputs = Rows(dense(observations, blanks))
-        return torch.cat([self.first.forward(inputs, actions), self.second.forward(inputs, actions)], 1)
+        return torch.cat([self.first(inputs, actions), self.second(inputs, actions)], 1)
 
     def values(self, observations: Tensor, blanks: bool, logits: Tensor) -> Tensor:
         return self(observations, blanks, logits.chunk(2, 1)[0].tanh()).amin(1)
@@ -84,6 +84,11 @@ class Network(nn.Module):
     def plain_logits(self, states: Batch) -> Tensor:
         """Through each layer's own `forward`, so that hooks see them."""
         return self.actor(dense(states.observations, self.blanks))
+
+    def features(self, states: Batch) -> Tensor:
+        """The actor's last hidden layer or, if it has none, its logits."""
+        inputs = encode(states.observations, self.blanks)
+        return (cast(Mlp, self.actor).hidden_layers(inputs) or [self.actor(inputs)])[-1]
 
     def action_logits(self, observations: Tensor, n_actions: int) -> Tensor:
         """Those of the next action in the environment."""

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from clrl.agents import kernels
 from clrl.agents.kernels.adam import adam_step
@@ -54,6 +54,11 @@ class Adam:
             self.weights.addcdiv_(self._mean, self._square.sqrt().add_(epsilon), value=-step_size)
         self.gradient.zero_()
 
+    def forget(self, parameter: Tensor, places: Tensor) -> None:
+        """Drop the momentum of a parameter's weights where `places` is set."""
+        first = next(weights for part, weights, _ in self._links if part is parameter).storage_offset()
+        self._mean[first : first + parameter.numel()].view_as(parameter).masked_fill_(places, 0)
+
     def state_dict(self) -> dict[str, Any]:
         return {"steps": self._steps} | ({"mean": self._mean, "square": self._square} if self._steps else {})
 
@@ -62,3 +67,28 @@ class Adam:
         if self._steps:
             self._mean.copy_(state["mean"])
             self._square.copy_(state["square"])
+
+
+class OwnParameters:
+    """A vector that a method trains by an Adam of its own, from gradients that it works out."""
+
+    def __init__(self, like: Tensor, epsilon: float) -> None:
+        self._optimiser = Adam([nn.Parameter(torch.zeros_like(like))], epsilon)
+
+    @property
+    def values(self) -> Tensor:
+        return self._optimiser.weights
+
+    def restart(self, values: Tensor | float) -> None:
+        self._optimiser = Adam([nn.Parameter(torch.zeros_like(self.values) + values)], self._optimiser.epsilon)
+
+    def step(self, gradient: Tensor, learning_rate: float) -> None:
+        self._optimiser.gradient.copy_(gradient)
+        self._optimiser.step(learning_rate)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"values": self.values, "optimiser": self._optimiser.state_dict()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.values.copy_(state["values"])
+        self._optimiser.load_state_dict(state["optimiser"])

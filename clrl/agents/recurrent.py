@@ -75,6 +75,10 @@ class RecurrentNetwork(Network):
     def plain_logits(self, states: Batch) -> Tensor:
         return self.actor(dense(states.observations, self.blanks), states.memories)
 
+    def features(self, states: Batch) -> Tensor:
+        output = self.logits_of(states)[:, -2 * self.actor.size : -self.actor.size]
+        return [output, *self.actor.head.hidden_layers(output)][-1]
+
     def rollout_values(self, transitions: Batch, stops: Tensor) -> Tensor:
         logits, values = self(transitions)
         after = self.distribution.split(logits)[1]

@@ -6,11 +6,16 @@ import numpy as np
 
 from clrl.config.run import FORMAT
 
+_KEEPING = {"max_bytes": 2**28, "keep": "balanced"}
+_NEW_OPTIONS = {"chain": _KEEPING, "clone": _KEEPING | {"recall": "uniform", "similarity": 0.0}}
+
 
 def upgrade_config(data: dict[str, Any]) -> dict[str, Any]:
     if data["format"] < 2 and isinstance(data.get("agent"), dict):
         # These now have defaults that depend on the tasks.
         data["agent"] |= {"mission_words": 0, "normalize_observations": False, "normalize_rewards": False}
+        for name, options in (pair for method in data["agent"].get("methods", ()) for pair in method.items()):
+            options |= _NEW_OPTIONS.get(name, {})
     return data | {"format": FORMAT}
 
 

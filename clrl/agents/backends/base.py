@@ -14,7 +14,6 @@ from stable_baselines3.common.utils import ConstantSchedule, LinearSchedule
 from torch import Tensor
 
 from clrl.agents.backends.policy import Policy
-from clrl.agents.backends.reward_scales import RewardScales
 from clrl.agents.batch import Batch
 from clrl.agents.hyperparameters import Linear
 from clrl.agents.learner import Learner
@@ -47,7 +46,7 @@ class Backend(BaseAlgorithm):
         self._setup_lr_schedule()
         self.set_logger(Logger(None, []))
         self.act_on(0)
-        self.reward_scales = RewardScales(learner.config.normalize_rewards, given.gamma)
+        self.reward_scales = learner.reward_scales
         self._minibatch_rng = generator(learner.seed, Stream.MINIBATCHES)
         self._terms: dict[str, list[Tensor]] = defaultdict(list)
 
@@ -75,6 +74,13 @@ class Backend(BaseAlgorithm):
 
     def learn_rollout(self) -> None:
         """One rollout and its update."""
+        for method in self.methods:
+            method.start_rollout()
+        self._play_and_learn()
+        for method in self.methods:
+            method.end_rollout()
+
+    def _play_and_learn(self) -> None:
         raise NotImplementedError
 
     def learn(self, total_timesteps: int, callback: Any = None, *_: Any, **__: Any) -> Self:

@@ -31,7 +31,7 @@ class OffPolicy(Backend):
         self._copy_target()
 
     def _copy_target(self) -> None:
-        self.target = self.learner.network.with_frozen(self.side)
+        self.target, self._followed = self.learner.network.with_frozen(self.side), self.learner.optimiser
         self._followers, self._leaders = (
             list(getattr(network, self.side).parameters()) for network in (self.target, self.learner.network)
         )
@@ -50,8 +50,9 @@ class OffPolicy(Backend):
     def _steps_done(self) -> int:
         return self.learner.steps - self.learner.stretch_start
 
-    def learn_rollout(self) -> None:
-        if self.target is None:
+    def _play_and_learn(self) -> None:
+        # A new optimiser means that a method has changed the network's shape or its place.
+        if self.target is None or self._followed is not self.learner.optimiser:
             self._copy_target()
         is_warming_up = self._steps_done < self.given.learning_starts
         turns = min(self.given.train_freq, self._turns_left)

@@ -44,7 +44,7 @@ class OnPolicy(Backend):
         if self.learner.config.reset_values:
             self.learner.network.zero_values()
 
-    def learn_rollout(self) -> None:
+    def _play_and_learn(self) -> None:
         # The odd steps go first, so that a stretch never ends on an update from a handful of them.
         self.rollout = self._prepare(self._gather(self._turns_left % self.given.n_steps or self.given.n_steps))
         self.train()
@@ -70,9 +70,8 @@ class OnPolicy(Backend):
     def train(self) -> None:
         learner, given, objective, reports = self.learner, self.given, self._objective(), []
         learning_rate = self.lr_schedule(self._current_progress_remaining)
-        distribution = getattr(learner.distribution, "inner", learner.distribution)
         for minibatch, outputs, method_terms in (each for _ in range(given.n_epochs) for each in self._passes()):
-            loss, report = objective(outputs, minibatch, distribution)
+            loss, report = objective(outputs, minibatch, learner.distribution.of_actions)
             reports.append(report)
             self._note_methods(method_terms)
             if given.target_kl is not None and report[TERMS.index("train/approx_kl")] > 1.5 * given.target_kl:

@@ -1,6 +1,7 @@
 """sb3-contrib's recurrent PPO, on whole environments' rollouts in place of padded pieces of episodes."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import cast
 
 import numpy as np
@@ -25,8 +26,11 @@ class RecurrentPPO(OnPolicy, sb3_contrib.RecurrentPPO):  # type: ignore[misc]
         width = max(self.given.batch_size // len(rows), 1)
         for envs in np.split(order, range(width, self.n_envs, width)):
             minibatch = self.rollout[rows[:, envs].ravel()]
-            learner.optimiser.link()
-            logits, values = network.unroll(minibatch, len(envs))
-            outputs = Outputs(learner.mask(logits, minibatch.n_actions), values)
-            terms = update.forward(learner, self.methods, minibatch, known=outputs)[1]
-            yield minibatch, Outputs(network.distribution.split(outputs.logits)[0], values), terms
+            outputs, terms = update.forward(
+                learner, self.methods, minibatch, partial(self._unroll, minibatch, len(envs))
+            )
+            yield minibatch, Outputs(network.distribution.split(outputs.logits)[0], outputs.values), terms
+
+    def _unroll(self, minibatch: Batch, width: int) -> Outputs:
+        logits, values = cast(RecurrentNetwork, self.learner.network).unroll(minibatch, width)
+        return Outputs(self.learner.mask(logits, minibatch.n_actions), values)

@@ -1,6 +1,6 @@
 """One gradient step with every method's part in it. Backends share it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from typing import Any
 
@@ -28,13 +28,13 @@ class _PolicyOutputs:
 
 
 def forward(
-    learner: Learner, methods: list[Method], minibatch: Batch, known: Outputs | None = None
+    learner: Learner, methods: list[Method], minibatch: Batch, own_pass: Callable[[], Outputs] | None = None
 ) -> tuple[Outputs, dict[str, Tensor]]:
-    """The network's outputs on the minibatch, unless they are `known`, and the methods' loss terms by name."""
+    """The network's outputs on the minibatch, from its `own_pass` if it has one, and the methods' terms by name."""
     learner.optimiser.link()
     batches = [method.batch(minibatch) for method in methods]
     parts = [minibatch, *(batch for batch in batches if batch is not None and batch is not minibatch)]
-    outputs = [known, *_in_one_pass(learner, parts[1:])] if known else _in_one_pass(learner, parts)
+    outputs = [own_pass(), *_in_one_pass(learner, parts[1:])] if own_pass else _in_one_pass(learner, parts)
     terms = {}
     for method, batch in zip(methods, batches, strict=True):
         if batch is not None and (term := method.loss(batch, outputs[parts.index(batch)])) is not None:

@@ -3,12 +3,11 @@ from typing import ClassVar, Literal, cast
 import numpy as np
 
 from clrl.agents.batch import Batch
-from clrl.agents.columns import ColumnNetwork
+from clrl.agents.columns import ColumnNetwork, require_hidden_layers
 from clrl.agents.lineage import Lineage
 from clrl.agents.method import Method
 from clrl.agents.networks import Network
 from clrl.agents.probing import probe
-from clrl.errors import InputError
 from clrl.settings import Count, Share
 
 # At the laterals, in each stretch. Each costs a pass for every earlier column.
@@ -22,15 +21,13 @@ class Progressive(Method):
     """
 
     role = "networks"
-    cannot: ClassVar = {"recurrent-ppo": "its laterals read the layers of feed-forward columns"}
+    cannot: ClassVar = ColumnNetwork.cannot
     start: Literal["fresh", "last", "best"] = "best"
     adapter_width: Count = 32
     probe_share: Share = 0.08
 
     def setup(self) -> None:
-        towers = self.learner.config.hyperparameters.policy_kwargs.towers
-        if not (towers.pi and towers.vf):
-            raise InputError("progressive needs hidden layers in net_arch, for its laterals to read")
+        require_hidden_layers(self.learner.config, self.name)
         self.columns = Lineage(self._build)
         self.looks = 0
 

@@ -1,0 +1,2 @@
+description: Never steps against the gradient on stored states.
+methods: [agem]

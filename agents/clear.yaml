@@ -1,0 +1,2 @@
+description: Replays pieces of episodes with V-trace, and clones their policy and values.
+methods: [clear]

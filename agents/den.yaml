@@ -1,0 +1,2 @@
+description: Retrains a few units, and grows when learning stalls.
+methods: [den]

@@ -1,0 +1,2 @@
+description: Rehearses stored logits and actions.
+methods: [der]

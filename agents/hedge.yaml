@@ -1,0 +1,2 @@
+description: A head at every depth, mixed by Hedge weights.
+methods: [hedge]

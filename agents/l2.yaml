@@ -1,0 +1,2 @@
+description: An even pull toward each earlier task's weights.
+methods: [l2]

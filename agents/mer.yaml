@@ -1,0 +1,2 @@
+description: Replay, with Reptile steps.
+methods: [mer]

@@ -1,0 +1,2 @@
+description: Each task keeps the largest of the free weights.
+methods: [packnet]

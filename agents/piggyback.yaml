@@ -1,0 +1,2 @@
+description: Each task learns a mask over the first task's weights.
+methods: [piggyback]

@@ -1,0 +1,2 @@
+description: Progressive columns, shrunk by a group lasso.
+methods: [progressive-pruned]

@@ -1,0 +1,2 @@
+description: Fine-tuning that recycles dormant units.
+methods: [redo]

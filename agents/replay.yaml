@@ -1,0 +1,2 @@
+description: Rehearses stored states with the actions taken in them.
+methods: [replay]

@@ -1,0 +1,2 @@
+description: Each task uses a random share of the units.
+methods: [taskdrop]

@@ -1,0 +1,2 @@
+description: Gaussian weights, with each posterior as the next prior.
+methods: [vcl]
