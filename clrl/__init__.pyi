@@ -5,6 +5,8 @@ from .agents import methods as methods
 from .agents.method import Method as Method
 from .agents.settings import AgentConfig as AgentConfig
 from .checker import check_method as check_method
+from .compare.comparing import compare as compare
+from .compare.tuning import tune as tune
 from .envs.sequence import Sequence as Sequence
 from .envs.sequence import Task as Task
 from .errors import InputError as InputError
@@ -14,3 +16,6 @@ from .experiment.stored import evaluate as evaluate
 from .experiment.stored import load as load
 from .experiment.stored import relatedness as relatedness
 from .experiment.training import train as train
+from .report.reporting import Report as Report
+from .report.reporting import report as report
+from .report.watching import watch as watch

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -21,7 +21,21 @@ app = typer.Typer(
 )
 
 _SEQUENCE = "A preset's name, a YAML file, or Gymnasium ids joined by commas."
+_AGENT = "A preset's name or a YAML file."
+_POINT = "A run's folder. With @STRETCH, the agent as it was after that many stretches."
+SequenceName = Annotated[str, Argument(help=_SEQUENCE)]
 Device = Annotated[str, Option(help="auto, cpu or cuda.")]
+Steps = Annotated[str | None, Option(metavar="N", help="Steps per task, such as 200000, 2e5 or 200k.")]
+Assignments = Annotated[
+    list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting, such as learning_rate=3e-4.")
+]
+Threads = Annotated[int, Option(min=1, help="For a run's matrix products. Only wide networks gain.")]
+Trust = Annotated[bool, Option("--trust", help="Import the methods and environments that the run names.")]
+Folder = Annotated[Path | None, Option(metavar="DIR", help="Where the runs go. By default, a folder under runs/.")]
+Shuffle = Annotated[bool, Option("--shuffle", help="Give each seed its own order of tasks, the same for all agents.")]
+Jobs = Annotated[int | None, Option(min=1, help="Runs at a time. By default, as many as there are cores.")]
+Ray = Annotated[str | None, Option(metavar="ADDRESS", help="Train on the Ray cluster at HOST:PORT, or auto.")]
+RunsPerGpu = Annotated[int, Option(min=1, help="With --ray and --device cuda, how many runs share a GPU.")]
 
 
 @contextmanager
@@ -35,19 +49,30 @@ def _working() -> Iterator[None]:
         raise typer.Exit(2 if isinstance(error, InputError) else 1) from None
 
 
+@contextmanager
+def _resumable() -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        typer.echo("Stopped. The same command goes on from the last checkpoint.", err=True)
+        raise typer.Exit(130) from None
+
+
 @app.command()
 def train(
-    sequence: Annotated[str, Argument(help=_SEQUENCE)],
-    agent: Annotated[str, Option(help="A preset's name or a YAML file.")] = "default",
+    sequence: SequenceName,
+    agent: Annotated[str, Option(help=_AGENT)] = "default",
     seed: Annotated[int, Option(min=0, help="On one machine, the same seed gives the same results.")] = 0,
-    steps: Annotated[str | None, Option(metavar="N", help="Steps per task, such as 200000, 2e5 or 200k.")] = None,
+    steps: Steps = None,
     out: Annotated[Path | None, Option(help="The run's folder. By default, one under runs/.")] = None,
     device: Device = "auto",
-    assignments: Annotated[
-        list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting, such as learning_rate=3e-4.")
-    ] = None,
+    assignments: Assignments = None,
     reference: Annotated[bool, Option("--reference", help="Also train what learning_transfer needs.")] = False,
-    threads: Annotated[int, Option(min=1, help="For matrix products. Only wide networks gain.")] = 1,
+    threads: Threads = 1,
+    start_from: Annotated[
+        str | None, Option("--from", metavar="RUN[@STRETCH]", help="Branch off another run's boundary.")
+    ] = None,
+    trust: Trust = False,
 ) -> None:
     """Train an agent on a sequence. The same command resumes an unfinished run."""
     from clrl.cli import tables
@@ -59,35 +84,183 @@ def train(
             resolve.resolve_sequence(sequence), resolve.resolve_agent(agent), overrides
         )
         tasks = tasks if steps is None else resolve.with_steps(tasks, steps)
-        try:
+        branch: dict[str, Any] = {} if start_from is None else {"start_from": start_from, "trust": trust}
+        with _resumable():
             result = clrl.train(
-                tasks, settings, seed=seed, out=out, device=device, reference=reference, threads=threads
+                tasks, settings, seed=seed, out=out, device=device, reference=reference, threads=threads, **branch
             )
-        except KeyboardInterrupt:
-            typer.echo("Stopped. The same command goes on from the last checkpoint.", err=True)
-            raise typer.Exit(130) from None
     tables.print_result(result)
     typer.echo(f"Curves: {tables.tensorboard_command(result.path)}", err=True)
 
 
 @app.command()
 def evaluate(
-    run: Annotated[Path, Argument(help="A run's folder.")],
+    run: Annotated[str, Argument(metavar="RUN[@STRETCH]", help=_POINT)],
     sequence: Annotated[str | None, Argument(help=f"{_SEQUENCE} By default, the run's own.")] = None,
     episodes: Annotated[int | None, Option(min=1, help="Per task. By default, as many as the run played.")] = None,
     as_json: Annotated[bool, Option("--json", help="Print JSON in place of a table.")] = False,
     device: Device = "auto",
-    trust: Annotated[bool, Option("--trust", help="Import the methods and environments that the run names.")] = False,
+    trust: Trust = False,
 ) -> None:
     """Score a trained agent on each task."""
     from clrl.cli import tables
+    from clrl.report.names import split_stretch
 
     with _working():
-        scores = clrl.evaluate(run, sequence, episodes=episodes, device=device, trust=trust)
+        folder, stretch = split_stretch(run)
+        scores = clrl.evaluate(folder, sequence, episodes=episodes, stretch=stretch, device=device, trust=trust)
     if as_json:
         typer.echo(scores.to_json(), nl=False)
     else:
         tables.print_scores(scores)
+
+
+@app.command()
+def export(
+    run: Annotated[str, Argument(metavar="RUN[@STRETCH]", help=_POINT)],
+    out: Annotated[Path, Option(metavar="FILE.pt2", help="The file to write.")],
+    task: Annotated[str | None, Option(metavar="NAME", help="By default, the task trained last.")] = None,
+    trust: Trust = False,
+) -> None:
+    """Write a task's policy as a file that torch alone can run."""
+    from clrl.report.names import split_stretch
+
+    with _working():
+        folder, stretch = split_stretch(run)
+        agent: Any = clrl.load(folder, stretch=stretch, trust=trust)
+        agent.export(task, out)
+    typer.echo(out)
+
+
+@app.command()
+def compare(
+    sequence: SequenceName,
+    agents: Annotated[list[str], Option("--agent", help=f"{_AGENT} Give it once for each agent.")],
+    seeds: Annotated[int, Option(min=1, help="How many for each agent.")] = 5,
+    first_seed: Annotated[int, Option(min=0)] = 0,
+    steps: Steps = None,
+    out: Folder = None,
+    assignments: Annotated[
+        list[str] | None, Option("--set", metavar="KEY=VALUE,...", help="Change a setting. Several values make a grid.")
+    ] = None,
+    shuffle: Shuffle = False,
+    reference: Annotated[bool, Option(help="Also train what learning_transfer needs.")] = True,
+    jobs: Jobs = None,
+    ray: Ray = None,
+    device: Device = "auto",
+    threads: Threads = 1,
+    runs_per_gpu: RunsPerGpu = 2,
+) -> None:
+    """Train agents over seeds, and report on them. The same command does only what is missing."""
+    from clrl.cli import tables
+    from clrl.compare import plan
+    from clrl.report.names import show_command
+
+    words = ["clrl", "compare", sequence]
+    given: dict[str, list[Any]] = {"--agent": agents, "--seeds": [seeds], "--first-seed": [first_seed or None]}
+    for option, values in (given | {"--steps": [steps], "--set": assignments or [], "--out": [out]}).items():
+        words += [word for value in values if value is not None for word in (option, str(value))]
+    words += ["--shuffle"] * shuffle + ["--no-reference"] * (not reference)
+    with _working(), _resumable():
+        grid = plan.parse_grid(assignments or [])
+        plan.plan_entrants(sequence, agents, grid, steps)
+        found = clrl.compare(
+            sequence,
+            agents,
+            seeds=seeds,
+            first_seed=first_seed,
+            steps=steps,
+            out=out,
+            grid=grid,
+            shuffle=shuffle,
+            reference=reference,
+            jobs=jobs,
+            ray=ray,
+            device=device,
+            threads=threads,
+            runs_per_gpu=runs_per_gpu,
+            command=show_command(words),
+        )
+    tables.print_report(found)
+    raise typer.Exit(1 if found.failed else 0)
+
+
+@app.command()
+def tune(
+    sequence: SequenceName,
+    search: Annotated[
+        list[str], Option(metavar="KEY=RANGE", help="LOW..HIGH, log:LOW..HIGH or VALUE,VALUE,... Once for each key.")
+    ],
+    agent: Annotated[str, Option(help=_AGENT)] = "default",
+    trials: Annotated[int, Option(min=1, help="In all, with those that DIR holds already.")] = 20,
+    seeds: Annotated[int, Option(min=1, help="How many for each trial.")] = 3,
+    first_seed: Annotated[int, Option(help="100 or more, to stay apart from the reported seeds.")] = 1000,
+    metric: Annotated[str, Option(help="Its mean over the seeds is what counts.")] = "final_performance",
+    steps: Steps = None,
+    out: Folder = None,
+    assignments: Assignments = None,
+    shuffle: Shuffle = False,
+    jobs: Jobs = None,
+    ray: Ray = None,
+    device: Device = "auto",
+    threads: Threads = 1,
+    runs_per_gpu: RunsPerGpu = 2,
+) -> None:
+    """Search for an agent's best settings, and write them as an agent file. The same command resumes."""
+    from clrl.cli import tables
+    from clrl.compare import plan
+    from clrl.compare import search as searching
+    from clrl.config.resolve import parse_overrides
+
+    with _working(), _resumable():
+        ranges, overrides = searching.parse_search(search), parse_overrides(assignments or [])
+        (base,) = plan.plan_entrants(sequence, [agent], plan.fixed(overrides), steps)
+        searching.extremes(base, searching.read_space(ranges))
+        tuning = clrl.tune(
+            *base,
+            ranges,
+            trials=trials,
+            seeds=seeds,
+            first_seed=first_seed,
+            metric=metric,
+            out=out,
+            shuffle=shuffle,
+            jobs=jobs,
+            ray=ray,
+            device=device,
+            threads=threads,
+            runs_per_gpu=runs_per_gpu,
+        )
+    tables.print_tuning(tuning, metric)
+
+
+@app.command()
+def report(
+    folders: Annotated[list[Path], Argument(metavar="DIR...", help="Folders with runs, at any depth.")],
+    out: Annotated[Path | None, Option(metavar="DIR", help="Where the report goes. By default, the first.")] = None,
+) -> None:
+    """Write a page, figures and tables on finished runs."""
+    from clrl.cli import tables
+
+    with _working():
+        found = clrl.report(*folders, out=out)
+    tables.print_report(found)
+
+
+@app.command()
+def watch(
+    runs: Annotated[list[str], Argument(metavar="RUN[@STRETCH]...", help=f"{_POINT} Several play side by side.")],
+    tasks: Annotated[list[str] | None, Option("--task", metavar="NAME", help="By default, every task.")] = None,
+    out: Annotated[Path | None, Option(metavar="FILE.gif", help="By default, watch.gif in the first run.")] = None,
+    frames: Annotated[int, Option(min=1, help="Steps to show of each task.")] = 80,
+    fps: Annotated[float, Option(min=0.1, max=50, help="Frames a second.")] = 8,
+    size: Annotated[int, Option(min=100, max=2000, help="A panel's width in pixels.")] = 200,
+    trust: Trust = False,
+) -> None:
+    """Write a GIF of an agent on each task."""
+    with _working():
+        path = clrl.watch(*runs, tasks=tasks, out=out, frames=frames, fps=fps, size=size, trust=trust)
+    typer.echo(path)
 
 
 @app.command("list")

@@ -2,6 +2,7 @@
 
 import math
 import shlex
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,10 +12,16 @@ from rich.table import Table
 
 from clrl.config.files import presets
 from clrl.config.resolve import resolve_agent, resolve_sequence
+from clrl.report.names import printable, show_value
 
 if TYPE_CHECKING:
+    from clrl.compare.tuning import Tuning
     from clrl.experiment.results import Result
     from clrl.experiment.stored import Scores
+    from clrl.report.reporting import Report
+
+# More are left to the page.
+_MOST_PAIRS = 15
 
 
 def _print(title: str, headers: list[str], rows: list[list[str]], numbers: range = range(1, 10**6)) -> None:
@@ -66,6 +73,35 @@ def print_scores(scores: "Scores") -> None:
     rows = [[name, *(_number(value, 3) for value in values)] for name, *values in columns]
     mean = ["Mean", "", _number(scores.mean_score, 3), ""]
     _print(f"{scores.episodes} episodes of each task", ["Task", "Return", "Score", "Success"], [*rows, mean])
+
+
+def print_report(report: "Report") -> None:
+    from clrl.report import tables
+
+    for section in report.sections:
+        header, *rows = tables.rows(section, section.headline)
+        _print(f"{section.name}. {tables.caption(section)}", header, rows)
+        pairs = [
+            [*pair[:2], _number(pair.probability_of_improvement), tables.show_p_value(pair.corrected_p_value)]
+            for pair in section.pairs.get("final_performance", [])
+        ]
+        if 0 < len(pairs) <= _MOST_PAIRS:
+            title = "Final performance, pair by pair (Welch's t-test, Holm's correction)"
+            _print(title, ["A", "B", "P(A is better)", "Corrected p"], pairs, numbers=range(2, 4))
+    for heading, reasons in ("Left out", report.left_out), ("Failed", report.failed):
+        for path, reason in reasons.items():
+            print(printable(f"{heading}: {path}: {reason}"), file=sys.stderr)
+    print(f"Report: {report.page}", file=sys.stderr)
+
+
+def print_tuning(tuning: "Tuning", metric: str) -> None:
+    trials = tuning.trials().sort_values("value", ascending=tuning.study.direction.name == "MINIMIZE", kind="stable")
+    rows = [
+        [str(number), _number(value, 3), *map(show_value, settings)]
+        for number, value, *settings in trials.head(10).itertuples(index=False)
+    ]
+    _print("The best trials", ["Trial", metric, *trials.columns[2:]], rows)
+    print(f"Agent file: {tuning.agent_file}")
 
 
 def print_presets() -> None:

@@ -10,7 +10,7 @@ from rich.table import Column
 
 
 class Display:
-    def __init__(self, shown: bool) -> None:
+    def __init__(self, shown: bool, status: str = "score {task.fields[status]}") -> None:
         self._console = Console(
             stderr=True, quiet=not shown, markup=False, highlight=False, emoji=False, soft_wrap=True
         )
@@ -18,7 +18,7 @@ class Display:
             TextColumn("{task.description}", markup=False, table_column=Column(no_wrap=True, max_width=44)),
             BarColumn(),
             TaskProgressColumn(),
-            TextColumn("score {task.fields[score]}"),
+            TextColumn(status),
             TimeRemainingColumn(compact=True),
             TextColumn("left"),
             console=self._console,
@@ -27,14 +27,14 @@ class Display:
             refresh_per_second=4,
             disable=not (shown and (self._console.is_terminal or self._console.is_jupyter)),
         )
-        self._task = self._bar.add_task("", score="")
+        self._task = self._bar.add_task("", status="")
 
     def say(self, message: str) -> None:
         self._console.print(message)
 
     @contextmanager
     def progress(self, done: int, total: int) -> Iterator[None]:
-        self._bar.reset(self._task, total=total, completed=done, description="evaluating", score="-")
+        self._bar.reset(self._task, total=total, completed=done, description="evaluating", status="-")
         if self._bar.disable:
             yield
         else:
@@ -45,7 +45,7 @@ class Display:
         self._bar.update(self._task, description=description, completed=steps)
 
     def scored(self, score: float) -> None:
-        self._bar.update(self._task, score=show_score(score))
+        self._bar.update(self._task, status=show_score(score))
 
 
 def show_score(score: float | None) -> str:

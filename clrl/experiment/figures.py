@@ -1,29 +1,33 @@
-"""Pictures of a life, for TensorBoard."""
+"""Pictures of a life for TensorBoard, and the pieces that a report's figures share with them."""
 
 import io
 from itertools import pairwise
+from typing import Any
 
 import matplotlib as mpl
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.image import imsave
+from matplotlib.image import AxesImage, imsave
 from minigrid.core.grid import Grid
 
 from clrl.metrics import Life, effects
 
 # Past this many, names and numbers would overprint each other.
 _LEGIBLE = 24
+# A $ or a backslash in a name is not mathematics.
+PLAIN_TEXT: dict[Any, Any] = {"text.parse_math": False, "text.usetex": False}
 
 
 def draw_life(life: Life, names: list[str]) -> dict[str, bytes]:
     """PNG files by tag."""
-    labels = [_label(name) for name in names]
+    labels = [short_label(name) for name in names]
     rows = ["all tasks" if task is None else labels[task] for task in life.trained]
-    with mpl.rc_context({"text.parse_math": False, "text.usetex": False, "font.size": 9}):
+    with mpl.rc_context(PLAIN_TEXT | {"font.size": 9}):
         return {
             "pictures/life": _png(_curves(life, labels)),
-            "pictures/score_matrix": _png(_heat_map(life.scores, ["untrained", *rows], labels, "Score", "viridis", 0)),
-            "pictures/effects": _png(_heat_map(effects(life.scores), rows, labels, "Change in score", "RdBu", -1)),
+            "pictures/score_matrix": _png(_heat_map(life.scores, ["untrained", *rows], labels, "Score", False)),
+            "pictures/effects": _png(_heat_map(effects(life.scores), rows, labels, "Change in score", True)),
         }
 
 
@@ -40,9 +44,9 @@ def draw_views(table: np.ndarray) -> bytes:
     return file.getvalue()
 
 
-def _label(name: str) -> str:
+def short_label(name: str, room: int = 28) -> str:
     name = name.removeprefix("MiniGrid-").removesuffix("-v0")
-    return name if len(name) <= 28 else f"{name[:13]}…{name[-14:]}"
+    return name if len(name) <= room else f"{name[: (room - 1) // 2]}…{name[-(room // 2) :]}"
 
 
 def _png(figure: Figure) -> bytes:
@@ -68,19 +72,36 @@ def _curves(life: Life, labels: list[str]) -> Figure:
     return figure
 
 
-def _heat_map(matrix: np.ndarray, rows: list[str], columns: list[str], title: str, colours: str, low: float) -> Figure:
+def _heat_map(matrix: np.ndarray, rows: list[str], columns: list[str], title: str, is_signed: bool) -> Figure:
     width, height = min(max(0.6 * len(columns), 2.4), 12), min(max(0.4 * len(rows), 1.6), 12)
     figure = Figure((width + 2.5, height + 1.9))
     axes = figure.add_axes((2.2 / (width + 2.5), 1.5 / (height + 1.9), width / (width + 2.5), height / (height + 1.9)))
-    image = axes.imshow(matrix, cmap=colours, vmin=low, vmax=1, aspect="auto")
+    image = paint_matrix(axes, matrix, rows, columns, is_signed)
     axes.set(title=f"{title} after each stretch", ylabel="after training on")
-    if max(matrix.shape) <= _LEGIBLE + 1:
-        axes.set_xticks(range(len(columns)), columns, rotation=40, ha="right")
-        axes.set_yticks(range(len(rows)), rows)
-        for (row, column), value in np.ndenumerate(matrix):
-            if np.isfinite(value):
-                is_dark = np.dot(image.cmap(image.norm(value))[:3], (0.3, 0.6, 0.1)) < 0.5
-                axes.text(column, row, f"{value:z.2f}", ha="center", va="center", color="w" if is_dark else "k")
-    else:
+    if max(matrix.shape) > _LEGIBLE + 1:
         figure.colorbar(image, orientation="horizontal", pad=0.06, fraction=0.03)
     return figure
+
+
+def paint_matrix(
+    axes: Axes,
+    matrix: np.ndarray,
+    rows: list[str],
+    columns: list[str],
+    is_signed: bool,
+    has_numbers: bool = True,
+    limits: tuple[float, float] | None = None,
+) -> AxesImage:
+    """A heat map, with as many of its labels and numbers as can be read."""
+    low, high = limits or (-1 if is_signed else 0, 1)
+    image = axes.imshow(matrix, "RdBu" if is_signed else "viridis", vmin=low, vmax=high, aspect="auto")
+    down, across = (slice(None, None, len(labels) // (2 * _LEGIBLE) + 1) for labels in (rows, columns))
+    axes.set_xticks(range(len(columns))[across], columns[across], rotation=40, ha="right", rotation_mode="anchor")
+    axes.set_yticks(range(len(rows))[down], rows[down])
+    if has_numbers and max(matrix.shape) <= _LEGIBLE + 1:
+        is_dark = image.to_rgba(matrix)[..., :3] @ (0.3, 0.6, 0.1) < 0.5
+        for (row, column), value in np.ndenumerate(matrix):
+            if np.isfinite(value):
+                colour = "w" if is_dark[row, column] else "k"
+                axes.text(column, row, f"{value:z.2f}", ha="center", va="center", color=colour, in_layout=False)
+    return image

@@ -1,0 +1,56 @@
+"""What `train` would refuse, found for every cell before any trains."""
+
+from dataclasses import dataclass, field
+
+import torch
+
+from clrl.agents.agent import Agent
+from clrl.agents.registry import spec_of
+from clrl.agents.settings import AgentConfig
+from clrl.compare.plan import Cell
+from clrl.config.run import RunConfig
+from clrl.envs.sequence import Task
+from clrl.envs.spaces import TaskFacts
+from clrl.errors import InputError
+from clrl.experiment.folder import RunFolder
+from clrl.experiment.machine import limited_threads
+from clrl.experiment.stored import find_facts
+from clrl.generators import Stream, generator, seeded_globals
+from clrl.report.names import SHUFFLED
+from clrl.settings import blaming
+
+
+@dataclass
+class Checker:
+    """Makes each task and each agent once, however many cells have it."""
+
+    _facts: dict[str, TaskFacts] = field(default_factory=dict)
+    _agents: dict[str, AgentConfig] = field(default_factory=dict)
+
+    def config(self, cell: Cell) -> RunConfig:
+        """The config that the cell's run will have."""
+        with limited_threads(1), seeded_globals(generator(0, Stream.GLOBAL)), blaming(f"agent {cell.agent.name}"):
+            facts = {task.label: self._facts_of(task) for task in cell.sequence.distinct}
+            if (key := repr((cell.agent, sorted(facts.items(), key=str)))) not in self._agents:
+                agent = Agent(cell.agent, facts, cell.seed, torch.device("cpu"))
+                agent.schedule(cell.sequence.stretches())
+                agent.state_dict()
+                self._agents[key] = cell.agent.model_copy(update={"methods": list(map(spec_of, agent.methods))})
+            return RunConfig(seed=cell.seed, sequence=cell.sequence, agent=self._agents[key], tasks=facts, launches=[])
+
+    def _facts_of(self, task: Task) -> TaskFacts:
+        if repr(task) not in self._facts:
+            self._facts[repr(task)] = find_facts(task)
+        return self._facts[repr(task)]
+
+
+def is_finished(cell: Cell, config: RunConfig) -> bool:
+    """Refuses a folder that holds anything but this run, or this run with fewer tasks."""
+    if cell.path.parent.is_file():
+        raise InputError(f"{cell.path.parent} is a file. Choose another --out")
+    folder = RunFolder(cell.path)
+    if not (stored := folder.holds(config)):
+        return False
+    if stored.sequence.name.endswith(SHUFFLED) != config.sequence.name.endswith(SHUFFLED):
+        raise InputError(f"{cell.path} holds another run: only one of the two is shuffled. Choose another --out")
+    return folder.results_file.is_file() and stored.sequence.stretches() == config.sequence.stretches()

@@ -1,0 +1,53 @@
+"""Sharing the reference runs of `learning_transfer`.
+
+A reference is the agent alone on a task. Methods that only carry something from one task to the next do nothing
+there, so agents that differ in no other way have the same references, and only one of them need train them.
+"""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+
+from clrl import metrics
+from clrl.agents.registry import build_methods, spec_of
+from clrl.compare.plan import Cell
+from clrl.config.run import RunConfig
+from clrl.experiment.folder import RunFolder, write_whole
+from clrl.experiment.results import Result
+from clrl.report.runs import whole_history
+
+_IDLE_ON_A_FIRST_TASK = ("protection", "weights", "networks")
+
+
+def kinship(cell: Cell, config: RunConfig) -> str:
+    """Equal for runs that should have the same references."""
+    active = [spec_of(each) for each in build_methods(cell.agent.methods) if each.role not in _IDLE_ON_A_FIRST_TASK]
+    agent = config.agent.model_dump(mode="json", exclude={"name", "description", "methods"})
+    sequence = config.sequence.model_dump(mode="json", exclude={"name", "description", "cycles"})
+    return json.dumps([config.seed, active, agent, sequence], sort_keys=True)
+
+
+def has_reference(result: Result) -> bool:
+    return bool(np.isfinite(result.reference_auc).any())
+
+
+def lacks_reference(result: Result) -> bool:
+    """Without scores, or where tasks train at once, none is of use."""
+    return not has_reference(result) and bool(np.isfinite(result.auc).all())
+
+
+def borrow_reference(result: Result, lenders: list[Result]) -> bool:
+    """Fill in the results from a run that learned its first task exactly alike, if there is one."""
+    lender = next((each for each in lenders if has_reference(each) and each.auc[0] == result.auc[0]), None)
+    if lender is None:
+        return False
+    folder = RunFolder(result.path)
+    with folder.locked():
+        life = whole_history(folder, folder.read_config()).life()
+        transfer = metrics.compute(life, lender.reference_auc.tolist())["learning_transfer"]
+        filled = replace(
+            result, reference_auc=lender.reference_auc, metrics=result.metrics | {"learning_transfer": transfer}
+        )
+        write_whole(folder.results_file, filled.to_json().encode())
+    return True

@@ -1,0 +1,1 @@
+"""Finished runs to statistics, figures, tables, a page and GIFs."""

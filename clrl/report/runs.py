@@ -1,0 +1,69 @@
+"""Finding finished runs and reading them. Only their data is read, so no code that they name ever runs."""
+
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean
+
+import numpy as np
+
+from clrl.config.run import RunConfig
+from clrl.experiment.folder import RunFolder
+from clrl.experiment.history import History
+from clrl.experiment.results import Result
+
+EVALUATION = np.dtype([("step", np.int64), ("score", float), ("return", float), ("success", float)])
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """`evaluations` has an array of `EVALUATION` for each of the result's tasks."""
+
+    config: RunConfig
+    result: Result
+    evaluations: list[np.ndarray]
+
+
+def read_runs(roots: Iterable[Path]) -> tuple[list[Run], dict[Path, str]]:
+    """The finished runs at any depth, and why each of the others is left out."""
+    runs, left_out = [], {}
+    folders = {folder.path.resolve(): folder for root in roots for folder in _run_folders(root)}
+    for folder in folders.values():
+        try:
+            if folder.results_file.is_file():
+                runs.append(_read(folder))
+            else:
+                left_out[folder.path] = "it is not finished"
+        except (OSError, ValueError, LookupError, TypeError) as error:
+            left_out[folder.path] = f"it cannot be read: {error}"
+    return runs, left_out
+
+
+def _run_folders(root: Path) -> Iterator[RunFolder]:
+    visited = set()
+    for place, inside, _ in os.walk(root, followlinks=True):
+        folder, real = RunFolder(place), Path(place).resolve()
+        is_run = folder.config_file.is_file() and folder.history_file.is_file()
+        # What lies inside a run is its references.
+        inside[:] = [] if is_run or real in visited else sorted(inside)
+        visited.add(real)
+        if is_run:
+            yield folder
+
+
+def whole_history(folder: RunFolder, config: RunConfig) -> History:
+    return History(folder.history_file, config, folder.history_file.stat().st_size)
+
+
+def _read(folder: RunFolder) -> Run:
+    config, result = folder.read_config(), Result.read(folder.results_file)
+    history = whole_history(folder, config)
+    points: list[dict[int, tuple[float, ...]]] = [{} for _ in result.tasks]
+    for record in history.records:
+        if record["kind"] == "evaluation":
+            step = record["step"]
+            points[record["task"]][step] = step, history.score(record), fmean(record["returns"]), record["success"]
+    if result.tasks != config.sequence.names or not all(points):
+        raise ValueError("its config, history and results have different tasks")
+    return Run(config, result, [np.array(sorted(each.values()), EVALUATION) for each in points])
