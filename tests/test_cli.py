@@ -11,6 +11,8 @@ from clrl.cli.main import app
 from clrl.config.files import presets
 from tests.helpers import EMPTY, LAVA, ROOT
 
+COMPARE, TUNE = ["compare", "starter", "--agent", "ewc"], ["tune", "starter", "--agent", "ewc", "--search"]
+
 
 def clrl(*arguments):
     return CliRunner().invoke(app, arguments, catch_exceptions=False)
@@ -26,6 +28,7 @@ def test_train_then_evaluate():
     assert f"{results['metrics']['final_performance']:.3f}" in trained.stdout
     assert "tensorboard --logdir" in trained.stderr
     assert json.loads(clrl("evaluate", "run", "--json").stdout)["scores"] == results["scores"][-1]
+    assert json.loads(clrl("evaluate", "run@1", "--json").stdout)["scores"] == results["scores"][1]
     assert "7 episodes of each task" in clrl("evaluate", "run", LAVA, "--episodes", "7").stdout
 
 
@@ -57,6 +60,28 @@ def test_list_names_every_preset_and_option():
         (["train", f"{EMPTY},CartPole-v1"], "the spaces do not fit"),
         (["train", "Pendulum-v1"], "Only Discrete actions"),
         (["evaluate", "nowhere"], "is not a run"),
+        (["export", "nowhere@1", "--out", "policy.pt2"], "nowhere is not a run"),
+        (["watch", "nowhere"], "is not a run"),
+        (["report", "nowhere"], "is not a folder"),
+        (["report", "."], "no finished run"),
+        ([*COMPARE, "--agent", "ewk"], "Did you mean 'ewc'"),
+        ([*COMPARE, "--agent", "ewc"], "share the folder ewc"),
+        ([*COMPARE, "--set", "ewc.strength=1,-1"], "greater than or equal to 0"),
+        ([*COMPARE, "--set", "clone.strength=1,2"], "unknown key 'clone'"),
+        ([*COMPARE, "--set", "steps=200,000"], "a comma parts the values"),
+        ([*COMPARE, "--set", "steps=1k,2k", "--steps", "3k"], "given twice"),
+        ([*COMPARE, "--set", "gamma"], "expected KEY=VALUE"),
+        ([*COMPARE, "--set", "name=report"], "cannot be called 'report'"),
+        ([*COMPARE, "--agent", "multitask", "--set", "n_envs=2"], "Set n_envs to 4"),
+        ([*COMPARE, "--device", "gpu"], "unknown device"),
+        ([*TUNE, "gamma=0.9"], "expected KEY=LOW..HIGH"),
+        ([*TUNE, "gamma=0.9..0.1"], "the lower first"),
+        ([*TUNE, "gamma=log:0..1"], "must lie above 0"),
+        ([*TUNE, "gamma=0.5..2"], "less than or equal to 1"),
+        ([*TUNE, "ewc.strenght=1..9"], "Did you mean 'strength'"),
+        ([*TUNE, "cycles=1..3"], "only the agent is tuned"),
+        ([*TUNE, "gamma=0.5..1", "--metric", "forgeting"], "Did you mean 'forgetting'"),
+        ([*TUNE, "gamma=0.5..1", "--first-seed", "0"], "apart from the reported ones"),
     ],
 )
 def test_a_mistake_exits_2_with_its_cause_and_writes_nothing(arguments, cause, tmp_path):
@@ -66,7 +91,16 @@ def test_a_mistake_exits_2_with_its_cause_and_writes_nothing(arguments, cause, t
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("arguments", [["--help"], ["list"], ["train", "starter", "--set", "gama=1"]])
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["--help"],
+        ["list"],
+        ["train", "starter", "--set", "gama=1"],
+        [*COMPARE, "--set", "gama=1,2"],
+        [*TUNE, "gama=0..1"],
+    ],
+)
 def test_help_lists_and_mistakes_in_settings_come_before_torch(arguments):
     process = subprocess.run(
         [sys.executable, "-X", "importtime", "-m", "clrl", *arguments], capture_output=True, text=True

@@ -158,7 +158,8 @@ def compare(
 
     words = ["clrl", "compare", sequence]
     given: dict[str, list[Any]] = {"--agent": agents, "--seeds": [seeds], "--first-seed": [first_seed or None]}
-    for option, values in (given | {"--steps": [steps], "--set": assignments or [], "--out": [out]}).items():
+    given |= {"--steps": [steps], "--set": assignments or [], "--out": [out]}
+    for option, values in given.items():
         words += [word for value in values if value is not None for word in (option, str(value))]
     words += ["--shuffle"] * shuffle + ["--no-reference"] * (not reference)
     with _working(), _resumable():

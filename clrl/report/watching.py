@@ -62,7 +62,7 @@ def watch(
             # A row for each agent. On a single task, the agents share one row.
             per_row = len(shown) if len(chosen) > 1 else len(agents)
             across = max(per_row, min(len(chosen), _TASKS_ACROSS))
-            pictures += [_tile(panels, per_row, across) for panels in zip(*films, strict=True)]
+            pictures += _in_one_palette([_tile(panels, per_row, across) for panels in zip(*films, strict=True)])
     _save(path, pictures, fps)
     return path
 
@@ -136,12 +136,15 @@ def _tile(panels: tuple[Image.Image, ...], per_row: int, across: int) -> Image.I
     return picture
 
 
-def _save(path: Path, pictures: list[Image.Image], fps: float) -> None:
-    # One palette for all, so that what stands still keeps its colours and costs nothing.
+def _in_one_palette(pictures: list[Image.Image]) -> list[Image.Image]:
+    """So that what stands still keeps its colours, and costs nothing."""
     sample = Image.fromarray(np.vstack([np.asarray(picture) for picture in pictures[:: len(pictures) // 12 + 1]]))
     palette = sample.quantize(255, Image.Quantize.MAXCOVERAGE)
-    first, *rest = (picture.quantize(palette=palette, dither=Image.Dither.NONE) for picture in pictures)
-    file = io.BytesIO()
+    return [picture.quantize(palette=palette, dither=Image.Dither.NONE) for picture in pictures]
+
+
+def _save(path: Path, pictures: list[Image.Image], fps: float) -> None:
+    file, (first, *rest) = io.BytesIO(), pictures
     first.save(file, "gif", save_all=True, append_images=rest, duration=1000 / fps, loop=0, comment=_MARK)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
