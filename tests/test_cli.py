@@ -9,6 +9,7 @@ from typer.testing import CliRunner
 
 from clrl.cli.main import app
 from clrl.config.files import presets
+from tests.compare.support import TINY_OPTIONS
 from tests.helpers import EMPTY, LAVA, ROOT
 
 COMPARE, TUNE = ["compare", "starter", "--agent", "ewc"], ["tune", "starter", "--agent", "ewc", "--search"]
@@ -32,6 +33,15 @@ def test_train_then_evaluate():
     assert "7 episodes of each task" in clrl("evaluate", "run", LAVA, "--episodes", "7").stdout
 
 
+def test_branch_then_export():
+    arguments = ["train", f"{EMPTY},{LAVA}", "--steps", "256", *TINY_OPTIONS]
+    assert clrl(*arguments, "--agent", "ewc", "--out", "run").exit_code == 0
+    assert clrl(*arguments, "--agent", "finetune", "--from", "run@1", "--out", "branch").exit_code == 0
+    assert "ewc after stretch 1" in Path("branch/config.yaml").read_text()
+    assert clrl("export", "branch@1", "--task", EMPTY, "--out", "policy.pt2").stdout == "policy.pt2\n"
+    assert torch.export.load("policy.pt2").state_dict
+
+
 def test_list_names_every_preset_and_option():
     listed = clrl("list").stdout.split()
     assert {*presets("envs"), *presets("agents")} <= set(listed)
@@ -50,15 +60,15 @@ def test_list_names_every_preset_and_option():
         (["train", "starter", "--agent", "ewc", "--set", "ewc.strength=-1"], "greater than or equal to 0"),
         (["train", "starter", "--set", "learning_rat=1"], "Did you mean 'learning_rate'"),
         (["train", "starter", "--set", "learning_rate=fast"], "learning_rate: input should be a valid number"),
-        (["train", "starter", "--set", "algorithm=a2c"], "Did you mean 'ppo'"),
+        (["train", "starter", "--set", "algorithm=pop"], "Did you mean 'ppo'"),
         (["train", "starter", "--set", "gamma"], "expected KEY=VALUE"),
         (["train", "starter", "--set", "tasks.0.kwargs.max_step=3"], "max_step"),
         (["train", "starter", "--steps", "many"], "expected a whole number"),
         (["train", "starter", "--device", "gpu"], "unknown device"),
         (["train", "starter", "--device", f"cuda:{torch.cuda.device_count()}"], "is not there"),
         (["train", "starter", "--agent", "multitask", "--set", "n_envs=2"], "Set n_envs to 4"),
-        (["train", f"{EMPTY},CartPole-v1"], "the spaces do not fit"),
-        (["train", "Pendulum-v1"], "Only Discrete actions"),
+        (["train", "Pendulum-v1", "--set", "algorithm=dqn"], "dqn"),
+        (["train", "starter", "--from", "nowhere@1"], "nowhere is not a run"),
         (["evaluate", "nowhere"], "is not a run"),
         (["export", "nowhere@1", "--out", "policy.pt2"], "nowhere is not a run"),
         (["watch", "nowhere"], "is not a run"),

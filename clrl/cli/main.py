@@ -84,10 +84,17 @@ def train(
             resolve.resolve_sequence(sequence), resolve.resolve_agent(agent), overrides
         )
         tasks = tasks if steps is None else resolve.with_steps(tasks, steps)
-        branch: dict[str, Any] = {} if start_from is None else {"start_from": start_from, "trust": trust}
         with _resumable():
             result = clrl.train(
-                tasks, settings, seed=seed, out=out, device=device, reference=reference, threads=threads, **branch
+                tasks,
+                settings,
+                seed=seed,
+                out=out,
+                device=device,
+                reference=reference,
+                threads=threads,
+                start_from=start_from,
+                trust=trust,
             )
     tables.print_result(result)
     typer.echo(f"Curves: {tables.tensorboard_command(result.path)}", err=True)
@@ -127,8 +134,7 @@ def export(
 
     with _working():
         folder, stretch = split_stretch(run)
-        agent: Any = clrl.load(folder, stretch=stretch, trust=trust)
-        agent.export(task, out)
+        clrl.load(folder, stretch=stretch, trust=trust).export(task, out)
     typer.echo(out)
 
 

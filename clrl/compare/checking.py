@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import torch
 
 from clrl.agents.agent import Agent
+from clrl.agents.defaults import suited
 from clrl.agents.registry import spec_of
 from clrl.agents.settings import AgentConfig
 from clrl.compare.plan import Cell
@@ -12,12 +13,12 @@ from clrl.config.run import RunConfig
 from clrl.envs.sequence import Task
 from clrl.envs.spaces import TaskFacts
 from clrl.errors import InputError
+from clrl.evaluation import find_facts
 from clrl.experiment.folder import RunFolder
 from clrl.experiment.machine import limited_threads
-from clrl.experiment.stored import find_facts
 from clrl.generators import Stream, generator, seeded_globals
 from clrl.report.names import SHUFFLED
-from clrl.settings import blaming
+from clrl.settings import blaming, given_fields
 
 
 @dataclass
@@ -31,17 +32,23 @@ class Checker:
         """The config that the cell's run will have."""
         with limited_threads(1), seeded_globals(generator(0, Stream.GLOBAL)), blaming(f"agent {cell.agent.name}"):
             facts = {task.label: self._facts_of(task) for task in cell.sequence.distinct}
-            if (key := repr((cell.agent, sorted(facts.items(), key=str)))) not in self._agents:
-                agent = Agent(cell.agent, facts, cell.seed, torch.device("cpu"))
+            if (key := repr((given_fields(cell.agent), sorted(facts.items(), key=str)))) not in self._agents:
+                settings = suited(cell.agent, facts)
+                agent = Agent(settings, facts, cell.seed, torch.device("cpu"))
                 agent.schedule(cell.sequence.stretches())
                 agent.state_dict()
-                self._agents[key] = cell.agent.model_copy(update={"methods": list(map(spec_of, agent.methods))})
+                self._agents[key] = settings.model_copy(update={"methods": list(map(spec_of, agent.methods))})
             return RunConfig(seed=cell.seed, sequence=cell.sequence, agent=self._agents[key], tasks=facts, launches=[])
 
     def _facts_of(self, task: Task) -> TaskFacts:
         if repr(task) not in self._facts:
             self._facts[repr(task)] = find_facts(task)
         return self._facts[repr(task)]
+
+
+def unscored_tasks(config: RunConfig) -> list[str]:
+    tasks = config.sequence.distinct
+    return [task.label for task in tasks if task.scored_by == "return" and not config.tasks[task.label].score_range]
 
 
 def is_finished(cell: Cell, config: RunConfig) -> bool:

@@ -55,7 +55,7 @@ class RayWorkers(Workers):
 
     def submit(self, job: Job) -> Future[Any]:
         parcel = pack(job.cell.path)
-        answer = self._task.remote(_with_code(job), parcel)
+        answer = self._task.remote(_for_another_machine(job), parcel)
         future = answer.future()
         self._sent[future] = answer, frozenset(parcel)
         return future
@@ -93,11 +93,18 @@ def _connect(address: str) -> None:
         raise InputError(f"--ray {address}: no cluster answers there: {error}") from None
 
 
-def _with_code(job: Job) -> Job:
-    """A method from `file.py:Class` goes along as an object, since the file is on this machine only."""
-    methods = list(job.cell.agent.methods)
-    for place, method in enumerate(methods):
-        if isinstance(method, dict) and any(".py:" in name for name in method):
-            (methods[place],) = build_methods([method])
-            ray.cloudpickle.register_pickle_by_value(sys.modules[type(methods[place]).__module__])
-    return replace(job, cell=replace(job.cell, agent=job.cell.agent.model_copy(update={"methods": methods})))
+def _for_another_machine(job: Job) -> Job:
+    """It takes no GPU and no cores beyond those that Ray gives it, and needs no file from here."""
+    cell, device = job.cell, "cuda" if job.options["device"] == "cuda" else "cpu"
+    tasks = [task.model_copy(update={"workers": task.workers or 0}) for task in cell.sequence.tasks]
+    sequence = cell.sequence.model_copy(update={"tasks": tasks})
+    agent = cell.agent.model_copy(update={"methods": list(map(_by_value, cell.agent.methods))})
+    return replace(job, cell=replace(cell, sequence=sequence, agent=agent), options=job.options | {"device": device})
+
+
+def _by_value(method: Any) -> Any:
+    """A method from `file.py:Class` goes along as an object, with its code."""
+    if isinstance(method, dict) and any(".py:" in name for name in method):
+        (method,) = build_methods([method])
+        ray.cloudpickle.register_pickle_by_value(sys.modules[type(method).__module__])
+    return method

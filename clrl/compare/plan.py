@@ -15,7 +15,7 @@ from clrl.config.files import parse_yaml
 from clrl.config.resolve import AgentLike, SequenceLike, resolve_agent, resolve_sequence, with_overrides, with_steps
 from clrl.envs.sequence import Sequence
 from clrl.errors import InputError
-from clrl.report.names import REPORT_FILES, SHUFFLED, file_name, show_value
+from clrl.report.names import REPORT_FILES, SHUFFLED, file_name, in_no_order, show_value
 from clrl.settings import blaming
 
 MAX_RUNS = 100_000
@@ -140,7 +140,7 @@ def plan_cells(entrants: list[Entrant], seeds: range, shuffle: bool, out: Path) 
 
 def shuffled(sequence: Sequence, seed: int) -> Sequence:
     """The order depends on the seed and the tasks alone: every agent gets the same, whatever order was written."""
-    tasks = sorted(sequence.tasks, key=lambda task: (task.label, task.steps or 0))
+    tasks = in_no_order(sequence.tasks)
     order = np.random.default_rng(seed).permutation(len(tasks))
     name = sequence.name.removesuffix(SHUFFLED)[: 200 - len(SHUFFLED)] + SHUFFLED
     return sequence.model_copy(update={"name": name, "tasks": [tasks[place] for place in order]})

@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from clrl.compare.checking import Checker, is_finished
+from clrl.compare.checking import Checker, is_finished, unscored_tasks
 from clrl.compare.plan import Cell
 from clrl.compare.progress import JobsDisplay
 from clrl.compare.references import borrow_reference, has_reference, kinship, lacks_reference
@@ -46,9 +46,14 @@ class Scheduler:
         configs = {cell: self.checker.config(cell) for cell in cells}
         families = defaultdict(list)
         for cell, config in configs.items():
-            if reference and all(facts.score_range for facts in config.tasks.values()):
+            if reference and not unscored_tasks(config):
                 families[kinship(cell, config)].append(cell)
-        unfinished = [cell for cell, config in configs.items() if not is_finished(cell, config)]
+        own_metrics = set(self.options.get("metrics", ()))
+        unfinished = [
+            cell
+            for cell, config in configs.items()
+            if not is_finished(cell, config) or own_metrics - result_of(cell).metrics.keys()
+        ]
         return Backlog(unfinished, list(families.values()))
 
     def train(self, backlog: Backlog) -> dict[Cell, str]:

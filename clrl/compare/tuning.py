@@ -15,6 +15,7 @@ from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
 from clrl.agents.registry import build_methods, spec_of
+from clrl.compare.checking import unscored_tasks
 from clrl.compare.plan import Cell, Entrant, Steps, fixed, plan_cells, plan_entrants, plan_seeds, renamed
 from clrl.compare.scheduling import Scheduler, open_scheduler, result_of
 from clrl.compare.search import Space, at_point, extremes, read_space, to_settings
@@ -22,8 +23,9 @@ from clrl.config.files import dump_yaml
 from clrl.config.resolve import AgentLike, SequenceLike
 from clrl.errors import InputError, TrainingError, unknown
 from clrl.experiment.folder import RunFolder, slug, write_whole
+from clrl.metrics import names as metric_names
 from clrl.report.names import file_name, show_value
-from clrl.report.statistics import LOWER_IS_BETTER, built_in_metrics
+from clrl.report.statistics import LOWER_IS_BETTER
 
 # Comparisons count their seeds from 0, so they stay below this.
 LEAST_TUNING_SEED = 100
@@ -74,7 +76,7 @@ def tune(
     space, its_seeds = read_space(search), plan_seeds(seeds, first_seed)
     if first_seed < LEAST_TUNING_SEED or trials < 1:
         raise InputError(f"tuning needs a trial, and seeds from {LEAST_TUNING_SEED} up, apart from the reported ones")
-    if metric not in (known := [*built_in_metrics(), *(metrics or {})]):
+    if metric not in (known := [*metric_names(), *(metrics or {})]):
         raise unknown("metric", metric, known)
     folder = RunFolder(Path("runs", f"{slug(base.sequence.name)}-{slug(base.agent.name)}-tune") if out is None else out)
     if not (folder.path / _JOURNAL).exists() and any(folder.path.glob("[!.]*")):
@@ -110,8 +112,7 @@ class _Search:
         """Refuse what cannot be trained, and return all that a trial's value depends on."""
         cells = plan_cells([self.base, *extremes(self.base, self.space)], self.seeds[:1], False, self.path)
         config, *_ = map(self.scheduler.checker.config, cells)
-        unranged = [name for name, facts in config.tasks.items() if facts.score_range is None]
-        if unranged and self.metric in built_in_metrics():
+        if (unranged := unscored_tasks(config)) and self.metric in metric_names():
             raise InputError(f"tuning needs scores. Give {unranged[0]} a `score_range: [worst, best]`")
         return {
             "sequence": config.sequence.model_dump(mode="json", exclude={"name", "description"}),

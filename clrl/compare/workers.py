@@ -9,7 +9,7 @@ import traceback
 from abc import ABC, abstractmethod
 from concurrent.futures import BrokenExecutor, Future
 from contextlib import redirect_stdout
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import cycle
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -22,6 +22,8 @@ from clrl.compare.plan import Cell
 from clrl.errors import InputError, TrainingError
 from clrl.experiment.machine import find_device
 from clrl.experiment.training import train
+
+_VISIBLE_GPUS = "CUDA_VISIBLE_DEVICES"
 
 
 class Failure(NamedTuple):
@@ -76,23 +78,21 @@ class LocalWorkers(Workers):
     def __init__(self, jobs: int | None, device: str, threads: int) -> None:
         find_device(device)
         self.slots = self.capacity = jobs or max(joblib.cpu_count() // threads, 1)
-        gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())] if device == "cuda" else [device]
-        self._free: list[tuple[ProcessPoolExecutor | None, str]] = [
-            (None, place) for place, _ in zip(cycle(gpus), range(self.slots), strict=False)
-        ]
-        self._busy: dict[Future[Any], tuple[ProcessPoolExecutor, str]] = {}
+        places = zip(cycle(_gpu_variables(device)), range(self.slots), strict=False)
+        self._free: list[tuple[ProcessPoolExecutor | None, dict[str, str]]] = [(None, each) for each, _ in places]
+        self._busy: dict[Future[Any], tuple[ProcessPoolExecutor, dict[str, str]]] = {}
 
     def submit(self, job: Job) -> Future[Any]:
-        pool, device = self._free.pop()
-        pool = pool or ProcessPoolExecutor(1, initializer=_follow, initargs=(os.getpid(),))
-        future = pool.submit(replace(job, options=job.options | {"device": device}).run, job.cell.path.absolute())
-        self._busy[future] = pool, device
+        pool, variables = self._free.pop()
+        pool = pool or ProcessPoolExecutor(1, initializer=_follow, initargs=(os.getpid(),), env=variables)
+        future = pool.submit(job.run, job.cell.path.absolute())
+        self._busy[future] = pool, variables
         return future
 
     def collect(self, job: Job, done: Future[Any]) -> Failure | None:
-        pool, device = self._busy.pop(done)
+        pool, variables = self._busy.pop(done)
         error = done.exception()
-        self._free.append((None if error else pool, device))
+        self._free.append((None if error else pool, variables))
         if error is None:
             return done.result()
         pool.shutdown(kill_workers=True)
@@ -106,6 +106,15 @@ class LocalWorkers(Workers):
         for idle, _ in self._free:
             if idle:
                 idle.shutdown(wait=False)
+
+
+def _gpu_variables(device: str) -> list[dict[str, str]]:
+    """For each GPU, the environment that shows a process that one alone."""
+    count = torch.cuda.device_count()
+    if device not in ("auto", "cuda") or count < 2:
+        return [{}]
+    names = os.environ.get(_VISIBLE_GPUS, ",".join(map(str, range(count)))).split(",")
+    return [{_VISIBLE_GPUS: name} for name in names[:count]]
 
 
 def _follow(parent: int) -> None:

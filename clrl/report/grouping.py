@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from clrl.config.run import RunConfig
-from clrl.report.names import SHUFFLED, numbered, printable, show_value
+from clrl.report.names import SHUFFLED, in_no_order, numbered, printable, show_value
 from clrl.report.runs import Run
 from clrl.report.statistics import Estimate, Pair, compare_pairs, estimate
 
@@ -27,6 +27,10 @@ class Group:
     @property
     def seeds(self) -> list[int]:
         return [run.config.seed for run in self.runs]
+
+    @property
+    def origin(self) -> str | None:
+        return _origin(self.runs[0].config)
 
     @cached_property
     def metrics(self) -> dict[str, Estimate]:
@@ -90,6 +94,11 @@ def into_sections(runs: list[Run]) -> tuple[list[Section], dict[Path, str]]:
     return sections, repeats
 
 
+def _origin(config: RunConfig) -> str | None:
+    """Where a run started from, without the digest that differs for each seed."""
+    return config.origin and config.origin.rpartition(", ")[0]
+
+
 def _is_shuffled(config: RunConfig) -> bool:
     return config.sequence.name.endswith(SHUFFLED)
 
@@ -97,15 +106,15 @@ def _is_shuffled(config: RunConfig) -> bool:
 def _conditions(config: RunConfig) -> dict[str, Any]:
     """What decides the meaning of a score."""
     sequence = config.sequence
-    tasks = sorted(sequence.tasks, key=lambda task: (task.label, task.steps or 0)) if _is_shuffled(config) else None
-    tasks = tasks or sequence.tasks
+    tasks = in_no_order(sequence.tasks) if _is_shuffled(config) else sequence.tasks
     steps = [task.steps or sequence.steps for task in tasks]
     return {
         "shuffled": _is_shuffled(config),
         "cycles": sequence.cycles,
         "steps": steps if len(set(steps)) > 1 else steps[0],
-        "tasks": [task.model_dump(mode="json", exclude={"steps"}) for task in tasks],
-        "score_range": [config.tasks[task.label].score_range for task in tasks],
+        "tasks": [task.identity for task in tasks],
+        # Rounded, since a range that is measured may differ a little from one machine to the next.
+        "score_range": [[float(f"{end:.3g}") for end in config.tasks[task.label].score_range or ()] for task in tasks],
         "evaluation": sequence.evaluation.model_dump(mode="json"),
     }
 
@@ -114,6 +123,7 @@ def _agent(config: RunConfig) -> dict[str, Any]:
     """The rest of a sequence's settings, such as what the agent is told, make for another agent."""
     conditions = {"name", "description", "cycles", "steps", "tasks", "evaluation"}
     return {
+        "origin": _origin(config),
         **config.agent.model_dump(mode="json", exclude={"description"}),
         **config.sequence.model_dump(mode="json", exclude=conditions),
     }

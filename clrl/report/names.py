@@ -11,6 +11,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from clrl.envs.sequence import Task
+
 # Ends the name of a sequence whose order is drawn from the seed, so that its runs pool wherever they are moved.
 SHUFFLED = " (shuffled)"
 # What a report puts in its folder.
@@ -21,6 +23,11 @@ PAGE, SUMMARY_JSON, SUMMARY_CSV, EXPORTS, RECORD = REPORT_FILES = (
     "report",
     "clrl-report.json",
 )
+
+
+def in_no_order(tasks: list[Task]) -> list[Task]:
+    """The same list for every shuffle of the tasks."""
+    return sorted(tasks, key=lambda task: (task.label, task.steps or 0))
 
 
 def printable(text: str) -> str:

@@ -19,6 +19,9 @@ def recipe(section: Section, prefix: str) -> tuple[list[str], dict[str, bytes]]:
         content = dump_yaml(sequence | {"name": config.sequence.name.removesuffix(SHUFFLED)})
         sequence_file = sequence_files.setdefault(content, f"{EXPORTS}/{prefix}sequence-{len(sequence_files) + 1}.yaml")
         files[sequence_file] = content
+        if group.origin:
+            # It takes a run or a model that only the user can name.
+            continue
         flags = ["--shuffle"] * section.is_shuffled
         flags += ["--no-reference"] * (group.metric("learning_transfer").mean is None)
         for _, consecutive in groupby(enumerate(group.seeds), lambda each: each[1] - each[0]):

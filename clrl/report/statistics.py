@@ -7,8 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import stats
 
-from clrl import metrics
-
 LEAST_SEEDS = 3
 # With fewer, a bootstrap interval misses the true mean well over one time in twenty.
 AMPLE_SEEDS = 10
@@ -45,12 +43,6 @@ class Pair(NamedTuple):
     @property
     def is_significant(self) -> bool:
         return self.corrected_p_value is not None and self.corrected_p_value < SIGNIFICANCE
-
-
-def built_in_metrics() -> list[str]:
-    """Their names, from the shortest life there is."""
-    ends = np.arange(2)
-    return list(metrics.compute(metrics.Life(ends[:, None], [0], [0, 1], [metrics.Curve(ends, ends)])))
 
 
 def _defined(values: Sequence[float | None]) -> np.ndarray:

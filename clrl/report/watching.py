@@ -15,10 +15,11 @@ from clrl.envs.making import make_env
 from clrl.envs.seeds import evaluation_seeds
 from clrl.envs.sequence import Task
 from clrl.errors import InputError, unknown
+from clrl.evaluation import find_facts
 from clrl.experiment.figures import short_label
 from clrl.experiment.folder import RunFolder, write_whole
 from clrl.experiment.machine import limited_threads
-from clrl.experiment.stored import find_facts, load
+from clrl.experiment.stored import load
 from clrl.generators import Stream, generator, seeded_globals
 from clrl.report.names import printable, split_stretch
 
@@ -49,6 +50,7 @@ def watch(
     labels = [_describe(*point, name_run=len({run for run, _ in points}) > 1) for point in points]
     policies = [[agent.policy(task.label) for task in chosen] for agent in agents]
     for task in chosen:
+        # Says so if the task cannot be made here.
         find_facts(task)
     pictures = []
     with limited_threads(1), seeded_globals(generator(config.seed, Stream.EVALUATION)):

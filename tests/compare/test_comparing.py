@@ -7,11 +7,13 @@ from pathlib import Path
 
 import psutil
 import pytest
+import torch
 from typer.testing import CliRunner
 
 import clrl
 from clrl.cli.main import app
 from clrl.compare.plan import parse_grid, plan_entrants
+from clrl.compare.workers import LocalWorkers
 from clrl.experiment.folder import RunFolder
 from tests.compare.support import TINY_OPTIONS, compare, train
 from tests.helpers import DOOR_KEY, EMPTY, LAVA, Corridor, files_in, outcome
@@ -30,8 +32,9 @@ def test_processes_train_the_same_bits_as_train_and_outlive_a_crash():
         def end_task(self, task):
             os._exit(9)
 
-    report = compare({"crash": [Crash()], "ewc": "ewc"}, seeds=1, jobs=1, first_seed=3, reference=True)
-    train("ewc", "alone", seed=3, reference=True)
+    options = {"reference": True, "metrics": {"last": lambda life: life.scores[-1, -1]}}
+    report = compare({"crash": [Crash()], "ewc": "ewc"}, seeds=1, jobs=1, first_seed=3, **options)
+    assert report.summary["agents"]["ewc"]["last"]["mean"] == train("ewc", "alone", seed=3, **options).scores[-1, -1]
     assert outcome("out/ewc/seed-3") == outcome("alone")
     assert list(report.failed) == [Path("out/crash/seed-3")]
     assert "its process died" in report.summary["failed"]["crash/seed-3"]
@@ -54,6 +57,20 @@ def test_again_it_does_only_what_is_missing(jobs):
     assert list(report.summary["agents"]) == ["finetune", "ewc"]
     values = [outcome(f"out/ewc/seed-{seed}")[0]["metrics"]["forgetting"] for seed in range(3)]
     assert report.summary["agents"]["ewc"]["forgetting"]["values"] == values
+
+
+def test_a_new_metric_is_added_to_finished_runs(jobs):
+    compare(["ewc"], seeds=1)
+    for _ in range(2):
+        report = compare(["ewc"], seeds=1, metrics={"rows": lambda life: len(life.scores)})
+    assert report.summary["agents"]["ewc"]["rows"]["values"] == [3] and len(jobs) == 2
+
+
+def test_processes_share_the_gpus(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,5")
+    shown = [variables["CUDA_VISIBLE_DEVICES"] for _, variables in LocalWorkers(3, "auto", 1)._free]
+    assert shown == ["3", "5", "3"]
 
 
 def test_more_tasks_extend_the_runs(jobs):

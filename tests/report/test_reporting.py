@@ -149,6 +149,16 @@ def test_unlike_runs_are_never_pooled():
     assert list(report.left_out) == [Path("b/copy")]
 
 
+def test_branches_pool_over_seeds_and_apart_from_whole_runs():
+    for seed in range(2):
+        train("ewc", f"parents/{seed}", seed=seed)
+        train("finetune", f"all/branch-{seed}", seed=seed, start_from=f"parents/{seed}@1")
+    train("finetune", "all/whole")
+    report = clrl.report("all")
+    assert report.summary["seeds"] == {"finetune (origin=ewc after stretch 1)": [0, 1], "finetune (origin=null)": [0]}
+    assert "started from ewc after stretch 1" in report.page.read_text("utf-8")
+
+
 def test_figures_for_shuffled_mixed_and_unscored_runs(pictures, monkeypatch):
     monkeypatch.setattr(Board, "draw", lambda self: None)
     with monkeypatch.context() as patch:
