@@ -89,7 +89,7 @@ def paint_matrix(
     rows: list[str],
     columns: list[str],
     is_signed: bool,
-    has_numbers: bool = True,
+    has_numbers: bool | None = None,
     limits: tuple[float, float] | None = None,
 ) -> AxesImage:
     """A heat map, with as many of its labels and numbers as can be read."""
@@ -98,7 +98,9 @@ def paint_matrix(
     down, across = (slice(None, None, len(labels) // (2 * _LEGIBLE) + 1) for labels in (rows, columns))
     axes.set_xticks(range(len(columns))[across], columns[across], rotation=40, ha="right", rotation_mode="anchor")
     axes.set_yticks(range(len(rows))[down], rows[down])
-    if has_numbers and max(matrix.shape) <= _LEGIBLE + 1:
+    if has_numbers is None:
+        has_numbers = max(matrix.shape) <= _LEGIBLE + 1
+    if has_numbers:
         is_dark = image.to_rgba(matrix)[..., :3] @ (0.3, 0.6, 0.1) < 0.5
         for (row, column), value in np.ndenumerate(matrix):
             if np.isfinite(value):

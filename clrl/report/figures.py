@@ -23,7 +23,7 @@ from clrl.report.statistics import LOWER_IS_BETTER, Estimate, interval
 from clrl.report.tables import title
 
 _WIDTH, _DPI = 7.0, 200
-_PANELS_PER_FIGURE = 24
+_PANELS_PER_FIGURE, _NUMBERS_ACROSS = 24, 16
 _CURVE_POINTS, _BAND_RESAMPLES = 200, 1000
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -150,6 +150,7 @@ def _curves(section: Section) -> Iterator[Figure]:
     if section.is_shuffled and not has_scores.all():
         # A position would average unlike tasks' raw returns.
         return
+    faint = min(0.18, 1.2 / len(section.groups))
     for page in _pages(len(labels)):
         figure, panels = _panels(len(page), 4, 1.45, 0.25, sharey=bool(has_scores.all()))
         for axes, column in zip(panels, page, strict=True):
@@ -159,7 +160,7 @@ def _curves(section: Section) -> Iterator[Figure]:
                 steps, values = _on_common_steps(group, column, measure)
                 axes.plot(steps, values.mean(0), **_look(index))
                 low, high = interval(values, resamples=_BAND_RESAMPLES)
-                axes.fill_between(steps, low, high, color=_look(index)["color"], alpha=0.18, linewidth=0)
+                axes.fill_between(steps, low, high, color=_look(index)["color"], alpha=faint, linewidth=0)
             if axes.get_subplotspec().is_first_col() or not has_scores.all():  # type: ignore[union-attr]
                 axes.set_ylabel(measure)
             axes.set_title(labels[column])
@@ -207,10 +208,10 @@ def _by_task(section: Section) -> Iterator[Figure]:
     if "learning_transfer" in section.metrics:
         gains = means(lambda result: learning_gains(result.auc, result.reference_auc))
         matrices.append(("Learning transfer", gains, True))
-    across = 2 if len(tasks) <= 8 else 1
+    across, labels = 2 if len(tasks) <= 6 else 1, [short_label(printable(task)) for task in tasks]
     figure, panels = _panels(len(matrices), across, 0.22 * len(section.groups) + 1.2, 0, sharey=True)
     for axes, (name, matrix, is_signed) in zip(panels, matrices, strict=True):
-        paint_matrix(axes, matrix, _agents(section), [short_label(printable(task)) for task in tasks], is_signed)
+        paint_matrix(axes, matrix, _agents(section), labels, is_signed, len(tasks) <= _NUMBERS_ACROSS)
         axes.set_title(name)
     yield figure
 
@@ -220,18 +221,18 @@ def _matrices(section: Section, field: str) -> Iterator[Figure]:
         return
     columns, is_change = _columns(section), field == "effects"
     longest = max(len(run.result.trained) for run in section.runs) + 1
-    across = 3 if len(columns) <= 5 else 2 if len(columns) <= 8 else 1
+    across = 3 if len(columns) <= 4 else 2 if len(columns) <= 8 else 1
     # Numbers in the cells would drown a figure of many agents.
-    has_numbers = len(section.groups) * len(columns) * longest <= 1000
+    has_numbers = len(columns) <= _NUMBERS_ACROSS and longest <= 21 and len(section.groups) <= _PANELS_PER_FIGURE
     for page in _pages(len(section.groups)):
         figure, panels = _panels(len(page), across, min(0.2 * longest, 4) + 0.25, 0.9)
         named: list[str] = []
-        for place, (axes, index) in enumerate(zip(panels, page, strict=True)):
+        for axes, index in zip(panels, page, strict=True):
             group, grid = section.groups[index], axes.get_subplotspec()
             rows = ["untrained", *_stretch_labels(group, columns)][is_change:]
             matrix = np.mean([getattr(run.result, field)[: len(rows)] for run in group.runs], 0)
             assert grid
-            is_named, is_last = rows == named and not grid.is_first_col(), place + grid.get_geometry()[1] >= len(page)
+            is_named, is_last = rows == named and not grid.is_first_col(), grid.is_last_row()
             image = paint_matrix(axes, matrix, [] if is_named else rows, columns * is_last, is_change, has_numbers)
             axes.set_title(short_label(group.name, 100 // across))
             named = rows

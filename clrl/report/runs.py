@@ -1,6 +1,7 @@
 """Finding finished runs and reading them. Only their data is read, so no code that they name ever runs."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,12 +28,12 @@ class Run:
 
 def read_runs(roots: Iterable[Path]) -> tuple[list[Run], dict[Path, str]]:
     """The finished runs at any depth, and why each of the others is left out."""
-    runs, left_out = [], {}
+    runs, left_out, configs = [], {}, dict[bytes, RunConfig]()
     folders = {folder.path.resolve(): folder for root in roots for folder in _run_folders(root)}
     for folder in folders.values():
         try:
             if folder.results_file.is_file():
-                runs.append(_read(folder))
+                runs.append(_read(folder, _read_config(folder, configs)))
             else:
                 left_out[folder.path] = "it is not finished"
         except (OSError, ValueError, LookupError, TypeError) as error:
@@ -46,19 +47,32 @@ def _run_folders(root: Path) -> Iterator[RunFolder]:
         folder, real = RunFolder(place), Path(place).resolve()
         is_run = folder.config_file.is_file() and folder.history_file.is_file()
         # What lies inside a run is its references.
-        inside[:] = [] if is_run or real in visited else sorted(inside)
+        inside[:] = [] if is_run or real in visited else sorted(inside, key=_as_people_count)
         visited.add(real)
         if is_run:
             yield folder
+
+
+def _as_people_count(name: str) -> str:
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(12), name)
 
 
 def whole_history(folder: RunFolder, config: RunConfig) -> History:
     return History(folder.history_file, config, folder.history_file.stat().st_size)
 
 
-def _read(folder: RunFolder) -> Run:
-    config, result = folder.read_config(), Result.read(folder.results_file)
-    history = whole_history(folder, config)
+def _read_config(folder: RunFolder, known: dict[bytes, RunConfig]) -> RunConfig:
+    """Parsing YAML would take a third of a report's time, and an agent's configs differ in one line."""
+    content = folder.config_file.read_bytes()
+    if not (seed := re.search(rb"^seed: (\d+)$", content, re.MULTILINE)):
+        return folder.read_config()
+    if (rest := content[: seed.start()] + content[seed.end() :]) not in known:
+        known[rest] = folder.read_config()
+    return known[rest].model_copy(update={"seed": int(seed[1])})
+
+
+def _read(folder: RunFolder, config: RunConfig) -> Run:
+    result, history = Result.read(folder.results_file), whole_history(folder, config)
     points: list[dict[int, tuple[float, ...]]] = [{} for _ in result.tasks]
     for record in history.records:
         if record["kind"] == "evaluation":
