@@ -110,7 +110,7 @@ def _columns(section: Section) -> list[str]:
     """Column j of a run is the j-th task that it met, which in a shuffled order is another for each seed."""
     tasks = section.runs[0].result.tasks
     if section.is_shuffled:
-        return [f"task {position + 1} met" for position in range(len(tasks))]
+        return [f"position {position + 1}" for position in range(len(tasks))]
     return [short_label(printable(task)) for task in tasks]
 
 

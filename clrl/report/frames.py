@@ -14,7 +14,8 @@ def metrics_frame(sections: list[Section]) -> pd.DataFrame:
         for group in section.groups
         for name, estimate in (group.metrics | group.costs).items()
     ]
-    return pd.DataFrame(rows, columns=["sequence", "agent", "metric", "seeds", *Estimate._fields[:-1]])
+    figures = dict.fromkeys(Estimate._fields[:-1], float)
+    return pd.DataFrame(rows, columns=["sequence", "agent", "metric", "seeds", *figures]).astype(figures)
 
 
 def pairs_frame(sections: list[Section]) -> pd.DataFrame:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from clrl.report.grouping import Section
+from clrl.report.grouping import HEADLINE, Section
 from clrl.report.names import printable
 from clrl.report.statistics import AMPLE_SEEDS, LEAST_SEEDS, LOWER_IS_BETTER, Estimate
 
@@ -96,6 +96,8 @@ def markdown(section: Section) -> str:
 
 
 def latex(section: Section, metrics: list[str]) -> str:
+    """A row for each agent or, if the metrics are the more and would not fit across a page, for each metric."""
+
     def escape(text: str) -> str:
         # In braces, since LaTeX would read a [ or a * that starts a row as part of the line before.
         return "{" + text.translate(str.maketrans(_LATEX)) + "}"
@@ -115,12 +117,15 @@ def latex(section: Section, metrics: list[str]) -> str:
         ]
         for group in section.groups
     ]
-    top, *lines = (" & ".join(row) + r" \\" for row in [header, *body])
+    grid = [header, *body]
+    if len(metrics) > max(len(HEADLINE), len(body)):
+        grid = list(map(list, zip(*grid, strict=True)))
+    top, *lines = (" & ".join(row) + r" \\" for row in grid)
     return "\n".join(
         [
             rf"% Needs \usepackage{{booktabs}}. {caption(section)}",
             "% Bold: the best mean and those not significantly worse, where some are (Welch, Holm, p < 0.05).",
-            rf"\begin{{tabular}}{{l{'r' * (len(header) - 1)}}}",
+            rf"\begin{{tabular}}{{l{'r' * (len(grid[0]) - 1)}}}",
             *[r"\toprule", top, r"\midrule", *lines, r"\bottomrule", r"\end{tabular}", ""],
         ]
     )

@@ -8,6 +8,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
@@ -116,16 +117,22 @@ def _play(
             observation, _ = env.reset(seed=seed)
             state, total, is_over = None, 0.0, False
             while not is_over:
-                yield _picture(env.render()), f"episode {number}{outcome}"
+                yield _picture(env, task), f"episode {number}{outcome}"
                 action, state = policy.predict(observation, state, None, deterministic)
                 observation, reward, terminated, truncated, _ = env.step(action[()])
                 total, is_over = total + float(reward), terminated or truncated
             outcome = f", last return {total:.3g}"
-            yield _picture(env.render()), f"episode {number}{outcome}"
+            yield _picture(env, task), f"episode {number}{outcome}"
 
 
-def _picture(rendered: Any) -> Image.Image:
-    pixels = np.asarray(rendered)
+def _picture(env: gym.Env, task: Task) -> Image.Image:
+    try:
+        pixels = np.asarray(env.render())
+    except Exception as error:
+        raise InputError(
+            f"task {task.label} cannot be drawn: {type(error).__name__}: {error}\n"
+            "With no screen, MuJoCo needs MUJOCO_GL=egl or MUJOCO_GL=osmesa"
+        ) from error
     return Image.fromarray((pixels * 255 if pixels.dtype.kind == "f" and pixels.max() <= 1 else pixels).astype("uint8"))
 
 
