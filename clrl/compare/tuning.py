@@ -136,7 +136,8 @@ class _Search:
         return study
 
     def _check_room(self, study: optuna.Study) -> None:
-        if self.agent_file.exists() and self.agent_file.read_text("utf-8") not in study.user_attrs.get("written", []):
+        written = [content.encode() for content in study.user_attrs.get("written", [])]
+        if self.agent_file.exists() and self.agent_file.read_bytes() not in written:
             raise InputError(f"{self.agent_file} was changed, and the search would replace it. Move it away")
 
     def run(self, study: optuna.Study, trials: int) -> Tuning:

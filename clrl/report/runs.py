@@ -80,4 +80,6 @@ def _read(folder: RunFolder, config: RunConfig) -> Run:
             points[record["task"]][step] = step, history.score(record), fmean(record["returns"]), record["success"]
     if result.tasks != config.sequence.names or not all(points):
         raise ValueError("its config, history and results have different tasks")
+    if not all(isinstance(value, int | float | None) for value in dict(result.metrics).values()):
+        raise ValueError("a metric is not a number")
     return Run(config, result, [np.array(sorted(each.values()), EVALUATION) for each in points])

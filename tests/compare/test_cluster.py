@@ -53,7 +53,7 @@ def wait_until(condition):
 def node(home, name, options, **variables):
     """One `ray start`, and the end of just its processes."""
     log = Path(home, f"{name}.log")
-    environment = os.environ | {"HOME": home, "MPLCONFIGDIR": matplotlib.get_cachedir()} | variables
+    environment = os.environ | {"HOME": home, "TMPDIR": home, "MPLCONFIGDIR": matplotlib.get_cachedir()} | variables
     command = [sys.executable, "-u", "-m", "ray.scripts.scripts", "start", "--block", "--disable-usage-stats", *options]
     command += ["--object-store-memory=80000000", "--dashboard-agent-listen-port=0", "--min-worker-port=0"]
     with log.open("wb") as file:
