@@ -9,7 +9,10 @@ from typer.testing import CliRunner
 
 from clrl.cli.main import app
 from clrl.config.files import presets
+from tests.compare.support import TINY_OPTIONS
 from tests.helpers import EMPTY, LAVA, ROOT
+
+COMPARE, TUNE = ["compare", "starter", "--agent", "ewc"], ["tune", "starter", "--agent", "ewc", "--search"]
 
 
 def clrl(*arguments):
@@ -26,7 +29,17 @@ def test_train_then_evaluate():
     assert f"{results['metrics']['final_performance']:.3f}" in trained.stdout
     assert "tensorboard --logdir" in trained.stderr
     assert json.loads(clrl("evaluate", "run", "--json").stdout)["scores"] == results["scores"][-1]
+    assert json.loads(clrl("evaluate", "run@1", "--json").stdout)["scores"] == results["scores"][1]
     assert "7 episodes of each task" in clrl("evaluate", "run", LAVA, "--episodes", "7").stdout
+
+
+def test_branch_then_export():
+    arguments = ["train", f"{EMPTY},{LAVA}", "--steps", "256", *TINY_OPTIONS]
+    assert clrl(*arguments, "--agent", "ewc", "--out", "run").exit_code == 0
+    assert clrl(*arguments, "--agent", "finetune", "--from", "run@1", "--out", "branch").exit_code == 0
+    assert "ewc after stretch 1" in Path("branch/config.yaml").read_text()
+    assert clrl("export", "branch@1", "--task", EMPTY, "--out", "policy.pt2").stdout == "policy.pt2\n"
+    assert torch.export.load("policy.pt2").state_dict
 
 
 def test_list_names_every_preset_and_option():
@@ -47,16 +60,38 @@ def test_list_names_every_preset_and_option():
         (["train", "starter", "--agent", "ewc", "--set", "ewc.strength=-1"], "greater than or equal to 0"),
         (["train", "starter", "--set", "learning_rat=1"], "Did you mean 'learning_rate'"),
         (["train", "starter", "--set", "learning_rate=fast"], "learning_rate: input should be a valid number"),
-        (["train", "starter", "--set", "algorithm=a2c"], "Did you mean 'ppo'"),
+        (["train", "starter", "--set", "algorithm=pop"], "Did you mean 'ppo'"),
         (["train", "starter", "--set", "gamma"], "expected KEY=VALUE"),
         (["train", "starter", "--set", "tasks.0.kwargs.max_step=3"], "max_step"),
         (["train", "starter", "--steps", "many"], "expected a whole number"),
         (["train", "starter", "--device", "gpu"], "unknown device"),
         (["train", "starter", "--device", f"cuda:{torch.cuda.device_count()}"], "is not there"),
         (["train", "starter", "--agent", "multitask", "--set", "n_envs=2"], "Set n_envs to 4"),
-        (["train", f"{EMPTY},CartPole-v1"], "the spaces do not fit"),
-        (["train", "Pendulum-v1"], "Only Discrete actions"),
+        (["train", "Pendulum-v1", "--set", "algorithm=dqn"], "dqn"),
+        (["train", "starter", "--from", "nowhere@1"], "nowhere is not a run"),
         (["evaluate", "nowhere"], "is not a run"),
+        (["export", "nowhere@1", "--out", "policy.pt2"], "nowhere is not a run"),
+        (["watch", "nowhere"], "is not a run"),
+        (["report", "nowhere"], "is not a folder"),
+        (["report", "."], "no finished run"),
+        ([*COMPARE, "--agent", "ewk"], "Did you mean 'ewc'"),
+        ([*COMPARE, "--agent", "ewc"], "share the folder ewc"),
+        ([*COMPARE, "--set", "ewc.strength=1,-1"], "greater than or equal to 0"),
+        ([*COMPARE, "--set", "clone.strength=1,2"], "unknown key 'clone'"),
+        ([*COMPARE, "--set", "steps=200,000"], "a comma parts the values"),
+        ([*COMPARE, "--set", "steps=1k,2k", "--steps", "3k"], "given twice"),
+        ([*COMPARE, "--set", "gamma"], "expected KEY=VALUE"),
+        ([*COMPARE, "--set", "name=report"], "cannot be called 'report'"),
+        ([*COMPARE, "--agent", "multitask", "--set", "n_envs=2"], "Set n_envs to 4"),
+        ([*COMPARE, "--device", "gpu"], "unknown device"),
+        ([*TUNE, "gamma=0.9"], "expected KEY=LOW..HIGH"),
+        ([*TUNE, "gamma=0.9..0.1"], "the lower first"),
+        ([*TUNE, "gamma=log:0..1"], "must lie above 0"),
+        ([*TUNE, "gamma=0.5..2"], "less than or equal to 1"),
+        ([*TUNE, "ewc.strenght=1..9"], "Did you mean 'strength'"),
+        ([*TUNE, "cycles=1..3"], "only the agent is tuned"),
+        ([*TUNE, "gamma=0.5..1", "--metric", "forgeting"], "Did you mean 'forgetting'"),
+        ([*TUNE, "gamma=0.5..1", "--first-seed", "0"], "apart from the reported ones"),
     ],
 )
 def test_a_mistake_exits_2_with_its_cause_and_writes_nothing(arguments, cause, tmp_path):
@@ -66,7 +101,16 @@ def test_a_mistake_exits_2_with_its_cause_and_writes_nothing(arguments, cause, t
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("arguments", [["--help"], ["list"], ["train", "starter", "--set", "gama=1"]])
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["--help"],
+        ["list"],
+        ["train", "starter", "--set", "gama=1"],
+        [*COMPARE, "--set", "gama=1,2"],
+        [*TUNE, "gama=0..1"],
+    ],
+)
 def test_help_lists_and_mistakes_in_settings_come_before_torch(arguments):
     process = subprocess.run(
         [sys.executable, "-X", "importtime", "-m", "clrl", *arguments], capture_output=True, text=True
