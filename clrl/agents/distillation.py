@@ -22,6 +22,7 @@ _BYTES_AT_ONCE = 2**24
 class Rehearsal(Method):
     """Adds to every update the divergence from the `targets` of some states. A subclass says which."""
 
+    idle_at_first = True
     role: ClassVar[Role] = "protection"
     strength: NonNegative = 1.0
     batch_size: Count = 256

@@ -21,6 +21,7 @@ _WATCHED = 1024
 class Keeper(Method):
     """Samples each stretch's states, and at its end adds them to `kept`: at most `memory` rows and `max_bytes`."""
 
+    idle_at_first = True
     states_per_task: Count = 10_000
     memory: Count = 50_000
     max_bytes: Count = 2**28

@@ -28,6 +28,8 @@ class Method:
     role: ClassVar[Role] = "aid"
     # Why it cannot run on "continuous" actions, or on an algorithm, by that name.
     cannot: ClassVar[dict[str, str]] = {}
+    # Whether an agent learns its first task exactly as it would without the method. Comparisons then share references.
+    idle_at_first: ClassVar[bool] = False
     learner: Learner
 
     def __init_subclass__(cls) -> None:

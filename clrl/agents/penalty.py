@@ -19,6 +19,7 @@ class Penalty(Method):
     strength rises with the square of the time over the first `warm_up` of a stretch. The papers have none.
     """
 
+    idle_at_first = True
     role: ClassVar[Role] = "protection"
     strength: NonNegative = 1.0
     warm_up: Share = 0.7

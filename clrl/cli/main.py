@@ -111,7 +111,7 @@ def evaluate(
 ) -> None:
     """Score a trained agent on each task."""
     from clrl.cli import tables
-    from clrl.report.names import split_stretch
+    from clrl.config.files import split_stretch
 
     with _working():
         folder, stretch = split_stretch(run)
@@ -130,7 +130,7 @@ def export(
     trust: Trust = False,
 ) -> None:
     """Write a task's policy as a file that torch alone can run."""
-    from clrl.report.names import split_stretch
+    from clrl.config.files import split_stretch
 
     with _working():
         folder, stretch = split_stretch(run)

@@ -17,12 +17,10 @@ from clrl.experiment.folder import RunFolder, write_whole
 from clrl.experiment.results import Result
 from clrl.report.runs import whole_history
 
-_IDLE_ON_A_FIRST_TASK = ("protection", "weights", "networks")
-
 
 def kinship(cell: Cell, config: RunConfig) -> str:
     """Equal for runs that should have the same references."""
-    active = [spec_of(each) for each in build_methods(cell.agent.methods) if each.role not in _IDLE_ON_A_FIRST_TASK]
+    active = [spec_of(each) for each in build_methods(cell.agent.methods) if not each.idle_at_first]
     agent = config.agent.model_dump(mode="json", exclude={"name", "description", "methods"})
     sequence = config.sequence.model_dump(mode="json", exclude={"name", "description", "cycles"})
     return json.dumps([config.seed, active, agent, sequence], sort_keys=True)

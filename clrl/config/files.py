@@ -1,6 +1,7 @@
 """Reading and writing YAML, and finding the presets."""
 
 import io
+import os
 from pathlib import Path
 from typing import Any, Literal
 
@@ -83,3 +84,12 @@ def dump_yaml(data: dict[str, Any]) -> bytes:
     yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
     yaml.dump(data, stream)
     return stream.getvalue()
+
+
+def split_stretch(given: str | os.PathLike[str]) -> tuple[Path, int | None]:
+    """`RUN@STRETCH` as its two parts. A folder whose own name ends like that is taken whole."""
+    run, _, stretch = os.fspath(given).rpartition("@")
+    whole = Path(given).expanduser()
+    if run and stretch.isdecimal() and not whole.is_dir():
+        return Path(run).expanduser(), int(stretch)
+    return whole, None

@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import re
 from typing import Any
 
 import torch
@@ -10,6 +9,7 @@ import torch
 from clrl.agents.agent import Agent
 from clrl.agents.registry import role_of
 from clrl.agents.state import export_state
+from clrl.config.files import split_stretch
 from clrl.config.run import RunConfig
 from clrl.errors import InputError
 from clrl.experiment import checkpoint
@@ -38,12 +38,11 @@ class Branch:
     """`place` is RUN or RUN@STRETCH. Without a stretch, it is the run's last boundary."""
 
     def __init__(self, place: str | os.PathLike[str], trust: bool) -> None:
-        named = re.fullmatch(r"(.+)@(\d+)", os.fspath(place))
-        is_folder = RunFolder(place).config_file.is_file()
-        self._folder = RunFolder(named[1] if named and not is_folder else place)
+        path, stretch = split_stretch(place)
+        self._folder = RunFolder(path)
         self._config = self._folder.read_config()
         require_trust(self._folder, self._config, trust)
-        self.row = require_boundary(self._folder, self._config, int(named[2]) if named and not is_folder else None)
+        self.row = require_boundary(self._folder, self._config, stretch)
         digest = hashlib.sha256(checkpoint.encode(self._read(self.row)["agent"])).hexdigest()
         # Not the path, which may change and is nobody else's business.
         self.origin = f"{self._config.agent.name} after stretch {self.row}, {digest[:12]}"

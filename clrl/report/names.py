@@ -8,7 +8,6 @@ import shlex
 import subprocess
 from collections import Counter
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
 
 from clrl.envs.sequence import Task
@@ -59,12 +58,3 @@ def numbered(names: Iterable[str]) -> list[str]:
         taken[name.casefold()] += 1
         unique.append(name)
     return unique
-
-
-def split_stretch(given: str | os.PathLike[str]) -> tuple[Path, int | None]:
-    """`RUN@STRETCH` as its two parts. A folder whose own name ends like that is taken whole."""
-    run, _, stretch = os.fspath(given).rpartition("@")
-    whole = Path(given).expanduser()
-    if run and stretch.isdecimal() and not whole.is_dir():
-        return Path(run).expanduser(), int(stretch)
-    return whole, None

@@ -12,6 +12,7 @@ import gymnasium as gym
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
+from clrl.config.files import split_stretch
 from clrl.envs.making import make_env
 from clrl.envs.seeds import evaluation_seeds
 from clrl.envs.sequence import Task
@@ -22,7 +23,7 @@ from clrl.experiment.folder import RunFolder, write_whole
 from clrl.experiment.machine import limited_threads
 from clrl.experiment.stored import load
 from clrl.generators import Stream, generator, seeded_globals
-from clrl.report.names import printable, split_stretch
+from clrl.report.names import printable
 
 _TASKS_ACROSS = 4
 _LINE, _GAP = 16, 6

@@ -9,6 +9,7 @@ from clrl.settings import Count, Share
 class BestStart(Method):
     """Try the latest earlier networks on each new task, and go on from the one that does best."""
 
+    idle_at_first = True
     role = "weights"
     snapshots: Count = 4
     probe_share: Share = 0.04

@@ -17,6 +17,7 @@ class Branch(Method):
     layers, and at least `trunk` of them, and starts as a copy of the rest.
     """
 
+    idle_at_first = True
     role = "networks"
     trunk: Whole = 1
     probe_share: Share = 0.06

@@ -14,6 +14,7 @@ class LwF(Isolation):
     It stores no states. `batch_size` of each minibatch are distilled.
     """
 
+    idle_at_first = True
     name = "lwf"
     strength: NonNegative = 1.0
     batch_size: Count = 128

@@ -17,6 +17,7 @@ class MoE(StoredRehearsal):
     The layers around the experts are shared, and the distillation on a few stored states protects them.
     """
 
+    idle_at_first = False
     name = "moe"
     role: ClassVar[Role] = "networks"
     cannot: ClassVar = {"recurrent-ppo": "its experts take the place of a feed-forward layer"}

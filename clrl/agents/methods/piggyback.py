@@ -13,6 +13,7 @@ class Piggyback(Isolation):
     at 1, and `learning_rate` falls to 0 over the stretch so that the mask settles. Biases are each task's own.
     """
 
+    idle_at_first = True
     owns_biases = True
     learning_rate: Positive = 0.05
 

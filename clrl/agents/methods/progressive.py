@@ -20,6 +20,7 @@ class Progressive(Method):
     A column starts `fresh`, as a copy of the `last`, or as a copy of the one that does `best` on its task.
     """
 
+    idle_at_first = True
     role = "networks"
     cannot: ClassVar = ColumnNetwork.cannot
     start: Literal["fresh", "last", "best"] = "best"

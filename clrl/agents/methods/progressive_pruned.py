@@ -13,6 +13,7 @@ class ProgressivePruned(Progressive):
     loses its weakest units, up to `tolerance` of the sum of those lengths, and the rest of the stretch mends that.
     """
 
+    idle_at_first = False
     lasso: NonNegative = 3e-4
     tolerance: Share = 0.15
     prune_at: Share = 0.7

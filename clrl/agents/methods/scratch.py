@@ -5,6 +5,7 @@ from clrl.agents.networks import Network
 class Scratch(Method):
     """A fresh network for each task, all kept."""
 
+    idle_at_first = True
     role = "networks"
 
     def setup(self) -> None:

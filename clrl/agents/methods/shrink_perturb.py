@@ -7,6 +7,7 @@ from clrl.settings import NonNegative, Share
 class ShrinkPerturb(Method):
     """Restore plasticity before each later task: shrink the weights and add fresh ones (Ash and Adams 2020)."""
 
+    idle_at_first = True
     role = "weights"
     shrink: Share = 0.7
     perturb: NonNegative = 0.3

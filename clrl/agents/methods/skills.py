@@ -24,6 +24,7 @@ class Skills(Method):
     A new controller starts with `head_start` added to the logit of the skill that does best on its task.
     """
 
+    idle_at_first = True
     role = "networks"
     cannot: ClassVar = {
         "continuous": "its controller chooses among skills and actions in one list",

@@ -16,6 +16,7 @@ class VCL(Penalty):
     the means is the penalty, with the prior's precision as the importance.
     """
 
+    idle_at_first = False
     strength: NonNegative = 1e-6
     prior_deviation: Positive = 0.1
     first_deviation: Positive = 0.003
