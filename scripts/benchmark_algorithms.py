@@ -102,6 +102,10 @@ def time_peer(library: str, workload: str, device: str, seconds: float) -> float
     if config.pixels:
         arguments["policy_kwargs"]["activation_fn"] = torch.nn.ReLU
     policy, envs = "CnnPolicy" if config.pixels else "MlpPolicy", DummyVecEnv([make] * config.n_envs)
+    if (library, config.algorithm) == ("SBX", "dqn"):
+        del arguments["max_grad_norm"]  # It does not clip.
+    if (library, config.algorithm) == ("SBX", "sac"):
+        del arguments["target_update_interval"]  # It is always 1.
     model = getattr(module, config.algorithm.upper())(policy, envs, device=device, **arguments)
     model.set_logger(Logger(None, []))
     with limited_threads(1):

@@ -32,6 +32,11 @@ _ROWS: list[tuple[set[str], dict[str, Any]]] = [
     ({"ppo", "picture", "not MiniGrid"}, {"n_envs": 32, "ent_coef": 0.01}),
     ({"recurrent-ppo"}, {"policy_kwargs": {"net_arch": [64]}}),
     ({"dqn"}, {"n_envs": 32, "gradient_steps": 8, "policy_kwargs": _RELU}),
+    # With one reward at an episode's end, values must start near 0, and a wasted step must cost more than their noise.
+    (
+        {"dqn", "MiniGrid"},
+        {"gamma": 0.97, "n_steps": 5, "target_update_interval": 500, "policy_kwargs": {"ortho_init": True}},
+    ),
     ({"dqn", "vector"}, {"n_envs": 16}),
     ({"dqn", "picture"}, {"n_envs": 16, "learning_rate": 2.5e-4, "batch_size": 64, "gradient_steps": 4}),
     ({"sac"}, {"n_envs": 8, "policy_kwargs": _RELU | {"net_arch": [256, 256]}}),
@@ -53,7 +58,7 @@ def suited(config: AgentConfig, tasks: Mapping[str, TaskFacts]) -> AgentConfig:
     interface = Interface(tasks, senses_of(AgentConfig.model_validate(given)))
     _check_actions(config.algorithm, tasks)
     is_minigrid = all(facts.spaces.observation == "view" for facts in tasks.values())
-    traits = _traits(config.algorithm, interface) | ({"not MiniGrid"} if not is_minigrid else set())
+    traits = _traits(config.algorithm, interface) | {"MiniGrid" if is_minigrid else "not MiniGrid"}
     chosen: dict[str, Any] = {}
     for needed, row in _ROWS:
         chosen = laid_over(chosen, row) if needed <= traits else chosen

@@ -36,14 +36,14 @@ def second_stretch(method, steps=4096, tasks=(EMPTY, LAVA), **settings):
     return agent, agent.methods[0]
 
 
-def test_l2_pulls_the_policy_evenly_toward_every_task():
+def test_l2_pulls_the_policy_evenly_toward_the_last_task():
     learner, method = toy_agent(L2(strength=2, warm_up=0))
     for place in 1, 2:
         learner.weights.fill_(place)
         method.end_task(0)
     learner.weights.fill_(4)
     method.before_step()
-    assert method.penalty() == 6 * (3**2 + 2**2) and learner.gradient.tolist() == [2 * (3 + 2)] * 6 + [0] * 3
+    assert method.penalty() == 6 * 2**2 and learner.gradient.tolist() == [2 * 2] * 6 + [0] * 3
 
 
 def test_sis_importance_is_the_path_integral_over_the_distance():

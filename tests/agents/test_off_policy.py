@@ -97,7 +97,7 @@ def test_the_gradients_are_stock_sacs(plain, plain_torch, monkeypatch):
     network, (*hidden, means, logs) = agent.learner.network, theirs["actor"]
     critics = [layer.weight.grad.T for twin in network.critic.children() for layer in twin.layers]
     torch.testing.assert_close(critics, theirs["critic"], atol=1e-5, rtol=1e-4)
-    actor = [0.25 * layer.weight.grad.T for layer in network.actor.layers]
+    actor = [0.25 * 100 * layer.weight.grad.T for layer in network.actor.layers]
     torch.testing.assert_close(actor, [*hidden, torch.cat([means, logs])], atol=1e-5, rtol=1e-3)
     torch.testing.assert_close(ours["temperature"], stock.log_ent_coef.grad)
     assert isinstance(agent.model, sb3.SAC)

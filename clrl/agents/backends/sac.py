@@ -15,12 +15,15 @@ from clrl.agents.learner import Learner
 from clrl.agents.method import Method
 from clrl.agents.optimiser import Adam
 
+# The actor's loss is counted in nats, of which a small gain in value at a low temperature is a great many.
+_ACTOR_WEIGHT = 0.01
+
 
 class SAC(OffPolicy, stable_baselines3.SAC):  # type: ignore[misc]
     """The temperature starts again with each stretch, so that every task is explored.
 
-    The actor's loss is divided by it. That makes the loss a KL divergence, in the units of the methods' terms at
-    any scale of reward, and Adam takes about the same steps.
+    The actor's loss is divided by it. That makes the loss a KL divergence, which weighs the same against the
+    methods' terms at any scale of reward, and Adam takes about the same steps.
     """
 
     side = "critic"
@@ -54,7 +57,7 @@ class SAC(OffPolicy, stable_baselines3.SAC):  # type: ignore[misc]
         values = network.critic(minibatch.observations, network.blanks, minibatch.choices)
         # Half the sum of the twins' mean squared errors.
         critic_loss = nn.functional.mse_loss(values, targets[:, None].expand_as(values))
-        actor_loss = (log_probs - self._judge(minibatch.observations, actions) / temperature).mean()
+        actor_loss = _ACTOR_WEIGHT * (log_probs - self._judge(minibatch.observations, actions) / temperature).mean()
         self._note_methods(method_terms)
         for tag, term in ("loss/critic", critic_loss), ("loss/actor", actor_loss), ("train/ent_coef", temperature):
             self._note(tag, term)

@@ -28,8 +28,8 @@ class CLEAR(Keeper):
     memory: Count = 150_000
     unroll: Count = 8
     batch_size: Count = 256
-    policy_cloning: NonNegative = 0.5
-    value_cloning: NonNegative = 0.1
+    policy_cloning: NonNegative = 0.2
+    value_cloning: NonNegative = 0.005
 
     def _states_per_row(self) -> int:
         return self.unroll + 1

@@ -18,8 +18,8 @@ class ELLA(Isolation):
     """
 
     bases: Annotated[Count, Field(le=32)] = 5
-    sparsity: NonNegative = 0.01
-    damping: Positive = 0.001
+    sparsity: NonNegative = 0.001
+    damping: Positive = 3e-5
     fisher_states: Count = 4096
 
     def setup(self) -> None:

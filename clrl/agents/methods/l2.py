@@ -5,11 +5,9 @@ from clrl.settings import NonNegative
 
 
 class L2(Penalty):
-    """EWC's pull with an importance of 1 for every weight of the policy."""
+    """A pull toward the last task's weights, with an importance of 1 for every weight of the policy."""
 
-    strength: NonNegative = 0.003
+    strength: NonNegative = 0.1
 
     def end_task(self, task: int) -> None:
-        importance = torch.zeros_like(self.anchor)
-        importance[: len(self.learner.policy_weights)] = 1
-        self.consolidate(importance, self.learner.weights.clone())
+        self.move_anchor(torch.ones_like(self.learner.policy_weights), decay=0)

@@ -8,7 +8,7 @@ from clrl.settings import Count, NonNegative
 class MAS(Penalty):
     """Memory aware synapses: a weight matters by how much it moves the policy's outputs (Aljundi 2018)."""
 
-    strength: NonNegative = 0.01
+    strength: NonNegative = 0.025
     states: Count = 4096
 
     def setup(self) -> None:

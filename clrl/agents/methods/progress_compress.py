@@ -22,7 +22,7 @@ class ProgressCompress(Method):
 
     role = "networks"
     cannot: ClassVar = ColumnNetwork.cannot
-    strength: NonNegative = 1.0
+    strength: NonNegative = 20.0
     decay: Share = 1.0
     adapter_width: Count = 32
     states_per_task: Count = 8192

@@ -7,7 +7,7 @@ from clrl.settings import NonNegative, Positive
 class SI(Penalty):
     """Synaptic intelligence: a weight matters by how much its moves lowered the loss (Zenke 2017)."""
 
-    strength: NonNegative = 0.3
+    strength: NonNegative = 8.0
     damping: Positive = 0.1
 
     def start_task(self, task: int) -> None:

@@ -17,8 +17,8 @@ class VCL(Penalty):
     """
 
     idle_at_first = False
-    strength: NonNegative = 1e-6
-    prior_deviation: Positive = 0.1
+    strength: NonNegative = 5e-6
+    prior_deviation: Positive = 0.3
     first_deviation: Positive = 0.003
     learning_rate: Positive = 0.01
 
