@@ -50,7 +50,7 @@ def _check_hooks(kind: type[Method]) -> None:
         except TypeError:
             raise AssertionError(f"{kind.name}: `{name}` must take ({', '.join(signature(hook).parameters)})") from None
     for name, member in vars(kind).items():
-        if isfunction(member) and name not in hooks and not name.startswith("_"):
+        if isfunction(member) and not any(hasattr(base, name) for base in kind.__bases__) and not name.startswith("_"):
             for hook_name in get_close_matches(name, hooks, n=1, cutoff=0.82):
                 raise AssertionError(f"{kind.name}: nothing calls `{name}`. Did you mean the hook `{hook_name}`?")
 

@@ -14,6 +14,8 @@ import typer
 
 import clrl
 from clrl.config.resolve import parse_overrides
+from clrl.experiment.folder import RunFolder
+from clrl.report.runs import whole_history
 
 METRICS = ("final_performance", "forgetting", "learning_transfer")
 
@@ -22,6 +24,17 @@ def train(sequence: str, agent: str, seed: int, reference: bool, out: Path) -> "
     preset, *assignments = agent.split()
     overrides = parse_overrides(assignments)
     return clrl.train(sequence, preset, seed=seed, overrides=overrides, reference=reference, out=out, progress=False)
+
+
+def speed_by_cycle(result: "clrl.Result") -> np.ndarray:
+    """The mean score of the task in training, over each time through the tasks."""
+    folder = RunFolder(result.path)
+    life = whole_history(folder, folder.read_config()).life()
+    if None in life.trained:
+        return np.array([np.nan])
+    curves = [life.curves[task].between(*life.boundaries[row : row + 2]) for row, task in enumerate(life.trained)]
+    areas = [np.trapezoid(curve.scores, curve.steps) / np.ptp(curve.steps) for curve in curves]
+    return np.reshape(areas, (folder.read_config().sequence.cycles, -1)).mean(1)
 
 
 def row(agent: str, results: "list[clrl.Result]") -> str:
@@ -34,6 +47,8 @@ def row(agent: str, results: "list[clrl.Result]") -> str:
         " ".join(f"{score:.2f}" for score in finals.mean(0)),
         f"{finals.min():.2f}",
         f"{np.mean([result.seconds for result in results]):.0f}",
+        " ".join(f"{result.returns[-1, -1]:.4g}" for result in results),
+        " ".join(f"{speed:.2f}" for speed in np.mean([speed_by_cycle(result) for result in results], 0)),
     ]
     return f"| {' | '.join(cells)} |"
 
@@ -47,8 +62,8 @@ def main(
     jobs: int = 1,
     out: Annotated[Path | None, typer.Option(help="Keep the runs here.")] = None,
 ) -> None:
-    print("| Agent | Final | Forgetting | Learning transfer | By seed | By task | Worst task | Seconds |")
-    print("|---|---|---|---|---|---|---|---|")
+    print("| Agent | Final | Forgetting | Learning transfer | By seed | By task | Worst task | Seconds ", end="")
+    print("| Last task's return by seed | Speed by cycle |\n" + "|---" * 10 + "|")
     with tempfile.TemporaryDirectory() as scratch, ProcessPoolExecutor(jobs, get_context("spawn")) as pool:
         runs = [
             [

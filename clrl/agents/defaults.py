@@ -35,8 +35,9 @@ _ROWS: list[tuple[set[str], dict[str, Any]]] = [
     # With one reward at an episode's end, values must start near 0, and a wasted step must cost more than their noise.
     (
         {"dqn", "MiniGrid"},
-        {"gamma": 0.97, "n_steps": 5, "target_update_interval": 500, "policy_kwargs": {"ortho_init": True}},
+        {"gamma": 0.97, "n_steps": 5, "target_update_interval": 500, "learning_rate": _falling(7e-4, 2e-4)},
     ),
+    ({"dqn", "MiniGrid"}, {"policy_kwargs": {"activation_fn": "tanh", "ortho_init": True}}),
     ({"dqn", "vector"}, {"n_envs": 16}),
     ({"dqn", "picture"}, {"n_envs": 16, "learning_rate": 2.5e-4, "batch_size": 64, "gradient_steps": 4}),
     ({"sac"}, {"n_envs": 8, "policy_kwargs": _RELU | {"net_arch": [256, 256]}}),

@@ -9,12 +9,14 @@ from clrl.agents.layers import Mlp
 class Gated(Mlp):
     """A unit's gate is the sigmoid of `sharpness` times its entry in `attention`."""
 
+    sharpness: Tensor
+
     def __init__(self, tower: Mlp) -> None:
         nn.Module.__init__(self)
         self.tanh, self.eyes, self.stack, self.layers = tower.tanh, tower.eyes, tower.stack, tower.layers
         self.widths = [len(layer.bias) for layer in tower.stack[:-1]]
         self.attention = nn.Parameter(tower.stack[0].bias.new_zeros(sum(self.widths)))
-        self.sharpness = 1.0
+        self.register_buffer("sharpness", self.attention.detach().new_ones(()))
 
     def gates(self) -> Tensor:
         return torch.sigmoid(self.sharpness * self.attention)

@@ -18,7 +18,7 @@ class Hedged(nn.Module):
         widths = [len(layer.bias) for layer in self.layers]  # type: ignore[arg-type]
         self.heads = nn.ModuleList(Affine(each, len(last.bias) + attends, 0.01, rng) for each in widths)
         for head in self.heads:
-            head.bias.data[: len(last.bias)] = last.bias.detach().cpu()  # type: ignore[index, operator]
+            head.bias.data[: len(last.bias)] = last.bias.detach().cpu()  # type: ignore[operator]
         self.shares = None if attends else nn.Parameter(torch.full((len(widths),), 1 / len(widths)))
 
     def forward(self, inputs: Inputs) -> Tensor:

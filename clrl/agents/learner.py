@@ -57,7 +57,9 @@ class Learner:
         self._padded = any(task.n_actions < self.spaces.n_actions for task in self.task_spaces)
         self._logged: dict[str, list[float | Tensor]] = defaultdict(list)
         self.recent_score = RecentScore([])
-        self.reward_scales = RewardScales(self.config.normalize_rewards, self.config.hyperparameters.gamma)
+        self.reward_scales = RewardScales(
+            self.config.normalize_rewards, config.algorithm == "sac", self.config.hyperparameters.gamma
+        )
         self.shown: dict[str, np.ndarray] = {}
         self.use(self.new_network())
 

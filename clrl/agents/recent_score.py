@@ -20,14 +20,14 @@ class RecentScore:
 
     def add(self, transitions: Batch) -> None:
         rewards, ends = (
-            column.view(-1, len(self.spans)).cpu().numpy() for column in (transitions.rewards, transitions.ends)
+            column.cpu().numpy().reshape(-1, len(self.spans)) for column in (transitions.rewards, transitions.ends)
         )
         returns, going = rewards.astype(float), ~ends
         for returns_now, going_now in zip(returns, going, strict=True):
             returns_now += self._returns
             self._returns = returns_now * going_now
-        scores = ((returns - self._worst) / self.spans)[ends]
-        if len(scores):
+        if ends.any():
+            scores = ((returns - self._worst) / self.spans)[ends]
             weight = 1 - (1 - 1 / _EPISODES_REMEMBERED) ** len(scores)
             self.value += weight * (min(max(float(scores.mean()), 0), 1) - self.value)
             self.peak = max(self.peak, self.value)

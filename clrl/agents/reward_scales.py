@@ -13,8 +13,9 @@ class RewardScales:
     Each task has its own scale and no policy reads it, so learning one task cannot move another's.
     """
 
-    def __init__(self, is_on: bool, gamma: float) -> None:
-        self.is_on, self._gamma = is_on, gamma
+    def __init__(self, is_on: bool, is_watched: bool, gamma: float) -> None:
+        """`is_watched` keeps `largest` up to date even if rewards are not scaled."""
+        self.is_on, self._is_watched, self._gamma = is_on, is_on or is_watched, gamma
         self._largest, self._sums = np.zeros(0), np.zeros(0)
 
     def restart(self, n_envs: int) -> None:
@@ -22,7 +23,7 @@ class RewardScales:
 
     def add(self, transitions: Batch, tasks: np.ndarray) -> None:
         """`tasks` has each environment's."""
-        if not self.is_on:
+        if not self._is_watched:
             return
         sums = (transitions.rewards + transitions.bonuses).cpu().numpy().reshape(-1, len(tasks)).astype(float)
         ends = transitions.ends.cpu().numpy().reshape(sums.shape)
@@ -33,10 +34,14 @@ class RewardScales:
             self._largest = np.pad(self._largest, (0, tasks.max() + 1 - len(self._largest)))
         np.maximum.at(self._largest, tasks, np.abs(sums).max(0))
 
+    def largest(self, tasks: np.ndarray) -> np.ndarray:
+        """1 for a task that has paid nothing yet."""
+        return np.where(self._largest > 0, self._largest, 1)[tasks]
+
     def factors(self, tasks: np.ndarray) -> np.ndarray:
         if not self.is_on:
             return np.ones(len(tasks), np.float32)
-        return (1 / np.where(self._largest > 0, self._largest, 1)).astype(np.float32)[tasks]
+        return (1 / self.largest(tasks)).astype(np.float32)
 
     def state_dict(self) -> dict[str, Any]:
         return {"largest": self._largest, "sums": self._sums}

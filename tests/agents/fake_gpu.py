@@ -50,7 +50,7 @@ class FakeGpu(TorchFunctionMode):
             if name == "cpu"
             else _device_in([kwargs.get("device"), *(args if name == "to" else ())])
         )
-        if name in ("to", "cpu"):
+        if name in ("to", "cpu") or (name == "as_tensor" and tensors):
             return self._move(args, kwargs, device)
         if device and tensors == [] and name != "_parse_to":
             made = function(*args, **kwargs | {"device": "cpu"})

@@ -89,10 +89,10 @@ def test_frozen_layers_are_computed_once_a_rollout_and_are_the_right_ones(plain_
 
 def fixed_controller(logits, skill_chances, skill_steps):
     def actor(inputs):
-        return torch.tensor([logits]).repeat(len(inputs), 1)
+        return torch.tensor([logits]).repeat(len(inputs.tensor), 1)
 
     def skills(inputs, count):
-        return torch.tensor([skill_chances]).repeat(len(inputs), 1, 1)
+        return torch.tensor([skill_chances]).repeat(len(inputs.tensor), 1, 1)
 
     return Controller(Network(actor, None, False), len(skill_chances), 2, skills, skill_steps)
 

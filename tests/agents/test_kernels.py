@@ -67,7 +67,9 @@ def test_the_ppo_loss(objective, plain_torch):
     batch = Batch(choices=torch.randint(3, (200,)), log_probs=-2 * torch.rand(200), **columns)
 
     def run():
-        loss, report = objective(Outputs(Categorical().mask(logits, torch.tensor([3, 7]).repeat(100)), values), batch)
+        loss, report = objective(
+            Outputs(Categorical().mask(logits, torch.tensor([3, 7]).repeat(100)), values), batch, Categorical()
+        )
         return loss, report.float(), *torch.autograd.grad(3 * loss, (logits, values))
 
     fast = run()

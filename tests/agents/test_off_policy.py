@@ -97,7 +97,7 @@ def test_the_gradients_are_stock_sacs(plain, plain_torch, monkeypatch):
     network, (*hidden, means, logs) = agent.learner.network, theirs["actor"]
     critics = [layer.weight.grad.T for twin in network.critic.children() for layer in twin.layers]
     torch.testing.assert_close(critics, theirs["critic"], atol=1e-5, rtol=1e-4)
-    actor = [0.25 * 100 * layer.weight.grad.T for layer in network.actor.layers]
+    actor = [layer.weight.grad.T for layer in network.actor.layers]
     torch.testing.assert_close(actor, [*hidden, torch.cat([means, logs])], atol=1e-5, rtol=1e-3)
     torch.testing.assert_close(ours["temperature"], stock.log_ent_coef.grad)
     assert isinstance(agent.model, sb3.SAC)
@@ -174,6 +174,17 @@ def test_the_temperature_starts_again_with_each_stretch():
     assert agent.model.log_temperature.exp() < 0.49
     start(agent, sequence, 1)
     assert agent.model.log_temperature.exp() == 0.5
+
+
+def test_the_temperature_stays_bounded_when_a_method_narrows_the_policy():
+    class Narrowing(clrl.Method):
+        def loss(self, batch, outputs):
+            return (outputs.logits[:, 1] + 5).square().mean()
+
+    hyperparameters = {"learning_starts": 0, "learning_rate": 0.03, "batch_size": 16}
+    agent, _ = started([Aim], steps=800, algorithm="sac", hyperparameters=hyperparameters, methods=[Narrowing()])
+    finish(agent)
+    assert agent.model.log_temperature.exp() < 20
 
 
 @pytest.mark.parametrize(("algorithm", "task"), [("dqn", "Pendulum-v1"), ("sac", "CartPole-v1")])

@@ -19,7 +19,10 @@ def read(content, resolve=resolve_sequence):
 
 @pytest.mark.parametrize("name", presets("envs"))
 def test_every_preset_sequence_can_be_made(name):
-    assert {inspect_task(task).shape for task in resolve_sequence(name).distinct} == {(7, 7, 3)}
+    sequence = resolve_sequence(name)
+    # The presets of extras have a test of their own.
+    tasks = [] if "extra" in sequence.description else sequence.distinct
+    assert sequence.description and len({inspect_task(task).continuous for task in tasks}) == bool(tasks)
 
 
 @pytest.mark.parametrize(

@@ -81,6 +81,6 @@ def test_a_newer_format_and_a_damaged_checkpoint_are_refused():
     file.write_bytes(file.read_bytes()[:-9])
     with pytest.raises(InputError, match=r"stretch-0002\.safetensors cannot be read"):
         clrl.load("run")
-    edit_config("format: 1", "format: 99")
+    edit_config("format: 2", "format: 99")
     with pytest.raises(InputError, match="Upgrade clrl"):
         clrl.load("run")

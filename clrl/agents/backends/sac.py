@@ -15,18 +15,19 @@ from clrl.agents.learner import Learner
 from clrl.agents.method import Method
 from clrl.agents.optimiser import Adam
 
-# The actor's loss is counted in nats, of which a small gain in value at a low temperature is a great many.
-_ACTOR_WEIGHT = 0.01
+# What the task's largest return counts for in the actor's loss, beside the methods' terms.
+_WORTH_OF_LARGEST_RETURN = 60
 
 
 class SAC(OffPolicy, stable_baselines3.SAC):  # type: ignore[misc]
     """The temperature starts again with each stretch, so that every task is explored.
 
-    The actor's loss is divided by it. That makes the loss a KL divergence, which weighs the same against the
-    methods' terms at any scale of reward, and Adam takes about the same steps.
+    The actor's loss is scaled by the task's largest return, so that it weighs the same against the methods' terms
+    at any scale of reward. Adam takes about the same steps.
     """
 
     side = "critic"
+    actor_weight = 1.0
 
     def __init__(self, learner: Learner, methods: list[Method]) -> None:
         super().__init__(learner, methods)
@@ -40,6 +41,10 @@ class SAC(OffPolicy, stable_baselines3.SAC):  # type: ignore[misc]
         first = self.ent_coef.partition("_")[2] or 1 if isinstance(self.ent_coef, str) else self.ent_coef
         self.log_temperature = nn.Parameter(torch.full((), math.log(float(first)), device=self.device))
         self._temperature_optimiser = Adam([self.log_temperature], self.learner.optimiser.epsilon)
+
+    def _after_playing(self, steps: int) -> None:
+        scales, tasks = self.reward_scales, self.learner.envs.tasks
+        self.actor_weight = _WORTH_OF_LARGEST_RETURN / float((scales.largest(tasks) * scales.factors(tasks)).mean())
 
     def _update(self, minibatch: Batch, learning_rate: float) -> None:
         learner, network = self.learner, self.learner.network
@@ -57,7 +62,7 @@ class SAC(OffPolicy, stable_baselines3.SAC):  # type: ignore[misc]
         values = network.critic(minibatch.observations, network.blanks, minibatch.choices)
         # Half the sum of the twins' mean squared errors.
         critic_loss = nn.functional.mse_loss(values, targets[:, None].expand_as(values))
-        actor_loss = _ACTOR_WEIGHT * (log_probs - self._judge(minibatch.observations, actions) / temperature).mean()
+        actor_loss = self.actor_weight * (temperature * log_probs - self._judge(minibatch.observations, actions)).mean()
         self._note_methods(method_terms)
         for tag, term in ("loss/critic", critic_loss), ("loss/actor", actor_loss), ("train/ent_coef", temperature):
             self._note(tag, term)

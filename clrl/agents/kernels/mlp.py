@@ -43,7 +43,7 @@ def _forward(inputs: SparseViews | Tensor, tanh: bool, arrays: list[np.ndarray])
     is_sparse, hidden = isinstance(inputs, SparseViews), []
     layer = inputs.times(*arrays[:2]) if is_sparse else _affine(inputs.numpy(), *arrays[:2])  # type: ignore[union-attr]
     for weight, bias in zip(arrays[2::2], arrays[3::2], strict=True):
-        hidden.append(np.tanh(layer, out=layer) if tanh else np.maximum(layer, 0, out=layer))
+        hidden.append(np.tanh(layer, out=layer) if tanh else _rectify(layer))
         layer = _affine(layer, weight, bias)
     return torch.from_numpy(layer.take(inputs.rows, 0) if is_sparse else layer), hidden  # type: ignore[union-attr]
 
@@ -91,6 +91,15 @@ def _add_bias(layer: np.ndarray, bias: np.ndarray) -> None:
     for row in range(len(layer)):
         for j in range(len(bias)):
             layer[row, j] += bias[j]
+
+
+@njit(cache=True)
+def _rectify(layer: np.ndarray) -> np.ndarray:
+    """In place. A NaN stays one."""
+    for row in range(len(layer)):
+        for j in range(layer.shape[1]):
+            layer[row, j] = np.float32(0) if layer[row, j] < 0 else layer[row, j]
+    return layer
 
 
 @njit(cache=True)

@@ -64,7 +64,7 @@ class HAT(Isolation):
 
     def start_rollout(self) -> None:
         done = self.learner.progress / self.harden_at if self.harden_at else 1
-        self._tower.sharpness = self.sharpness ** min(done, 1)
+        self._tower.sharpness.fill_(self.sharpness ** min(done, 1))
         if done >= 1 and not self.is_hard:
             self._harden()
 

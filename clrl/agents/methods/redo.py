@@ -56,7 +56,7 @@ class ReDo(Method):
         activity = (outputs - resting).abs().mean(0)
         dormant = (activity <= self.threshold * activity.mean()) & (activity.mean() > 0)
         own, above = tower.stack[depth : depth + 2]
-        above.bias += (resting * dormant) @ above.weight
+        above.bias.add_((resting * dormant) @ above.weight)
         own.weight.copy_(fresh_weights(*own.weight.shape, own.weight, rng).where(dormant, own.weight))  # type: ignore[call-arg]
         for part, places in (own.weight, dormant), (own.bias, dormant), (above.weight, dormant[:, None]):
             self.learner.optimiser.forget(part, places)
