@@ -14,7 +14,7 @@ from clrl.config.resolve import resolve_agent
 from clrl.envs.sequence import Sequence
 from clrl.envs.vec import training_envs
 from clrl.evaluation import find_facts
-from clrl.experiment import checkpoint
+from clrl.experiment import checkpoint, loop
 
 ROOT = Path(__file__).parent.parent
 EMPTY, DOOR_KEY, LAVA = "MiniGrid-Empty-Random-5x5-v0", "MiniGrid-DoorKey-5x5-v0", "MiniGrid-LavaGapS5-v0"
@@ -31,6 +31,10 @@ SMALL_OFF_POLICY = {
 BRIEF = {"evaluation.episodes": 6, "evaluation.curve_points": 2, "evaluation.max_episode_steps": 40}
 
 
+def small(algorithm):
+    return SMALL if algorithm.endswith("ppo") else SMALL_OFF_POLICY
+
+
 def brief_options(kind):
     """Options that cut a method's work at a boundary to a moment."""
     return {key: value for key, value in {"fit_steps": 5, "generated_states": 200}.items() if hasattr(kind, key)}
@@ -40,8 +44,7 @@ def quick(sequence=(EMPTY, DOOR_KEY), agent="finetune", out="run", steps=640, ov
     """A run of a fraction of a second."""
     names = [name for method in resolve_agent(agent).methods if isinstance(method, dict) for name in method]
     briefly = {f"{name}.{key}": value for name in names for key, value in brief_options(built_in()[name]).items()}
-    algorithm = (overrides or {}).get("algorithm", "ppo")
-    overrides = (SMALL if algorithm.endswith("ppo") else SMALL_OFF_POLICY) | BRIEF | briefly | (overrides or {})
+    overrides = small((overrides or {}).get("algorithm", "ppo")) | BRIEF | briefly | (overrides or {})
     return clrl.train(sequence, agent, out=out, steps=steps, overrides=overrides, progress=False, **options)
 
 
@@ -164,3 +167,28 @@ def tiny(algorithm):
     sizes = {"policy_kwargs.lstm_hidden_size": 4, "policy_kwargs.features_extractor_kwargs.features_dim": 8}
     rollout = {"n_steps": 8, "n_epochs": 1} if algorithm.endswith("ppo") else {"learning_starts": 16}
     return {"algorithm": algorithm, "n_envs": 4, "batch_size": 16, "evaluation.curve_points": 0} | sizes | rollout
+
+
+class Killed(BaseException):
+    pass
+
+
+def train_with_kills(monkeypatch, owner, name, every, **options):
+    """Dies at every so many calls of `owner.name`, and starts again until the run is finished."""
+    original, calls, deaths = getattr(owner, name), [], 0
+
+    def mortal(*args, **kwargs):
+        calls.append(None)
+        if len(calls) % every == 0:
+            raise Killed
+        return original(*args, **kwargs)
+
+    monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(owner, name, mortal)
+    while True:
+        try:
+            quick(out="killed", **options)
+            return deaths
+        except Killed:
+            deaths += 1
+            assert deaths < 50

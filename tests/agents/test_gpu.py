@@ -15,7 +15,7 @@ from tests.agents.fake_gpu import CUDA, FakeGpu
 from tests.helpers import EMPTY, SETTINGS, outcome, quick, started, tiny, unlike_tasks
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-# On the fake one, which is slow: each method with each kind of observation and each backend, in some pairing.
+# The fake one is slow, so each method gets two of these there.
 SOME_SETTINGS = [
     ("ppo", "view", "discrete"),
     ("dqn", "picture", "discrete"),
@@ -25,8 +25,8 @@ SOME_SETTINGS = [
 CASES = [
     pytest.param(name, *setting, kind, marks=[needs_gpu] * (kind == "real"))
     for kind, settings in (("fake", SOME_SETTINGS), ("real", SETTINGS))
-    for name, method in built_in().items()
-    for setting in settings
+    for number, (name, method) in enumerate(built_in().items())
+    for setting in (settings if kind == "real" else settings[number % 2 :: 2])
     if not method.lacks(setting[0], setting[2] == "continuous")
 ]
 

@@ -17,32 +17,19 @@ from clrl.agents import Agent
 from clrl.config.files import presets, read_yaml
 from clrl.experiment import loop
 from clrl.experiment.folder import RunFolder
-from tests.helpers import DOOR_KEY, EMPTY, LAVA, OBSTACLES, ROOT, Corridor, files_in, final_state, outcome, quick
-
-
-class Killed(BaseException):
-    pass
-
-
-def train_with_kills(monkeypatch, owner, name, every, **options):
-    """Dies at every so many calls of `owner.name`, and starts again until the run is finished."""
-    original, calls, deaths = getattr(owner, name), [], 0
-
-    def mortal(*args, **kwargs):
-        calls.append(None)
-        if len(calls) % every == 0:
-            raise Killed
-        return original(*args, **kwargs)
-
-    monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
-    monkeypatch.setattr(owner, name, mortal)
-    while True:
-        try:
-            quick(out="killed", **options)
-            return deaths
-        except Killed:
-            deaths += 1
-            assert deaths < 50
+from tests.helpers import (
+    DOOR_KEY,
+    EMPTY,
+    LAVA,
+    OBSTACLES,
+    ROOT,
+    Corridor,
+    files_in,
+    final_state,
+    outcome,
+    quick,
+    train_with_kills,
+)
 
 
 def test_the_same_seed_gives_the_same_bits_and_leaves_the_callers_generators_alone():
