@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Any, Literal
 
-from pydantic import Discriminator, Field, Tag, field_validator, model_validator
+from pydantic import AfterValidator, Discriminator, Field, Tag, model_validator
 
 from clrl.settings import Count, NonNegative, Positive, Settings, Share, Whole
 
@@ -111,20 +111,24 @@ class DQNHyperparameters(OffPolicyHyperparameters):
     max_grad_norm: Positive = 10.0
 
 
+def _check_learned(text: str) -> str:
+    if not ((learned := re.fullmatch(r"auto(?:_(\d+\.?\d*(?:e-?\d)?))?", text)) and float(learned[1] or 1) > 0):
+        raise ValueError(f"expected a positive number, auto, or auto_0.1 to start from 0.1, got {text!r}")
+    return text
+
+
+_Learned = Annotated[str, AfterValidator(_check_learned)]
+_AUTO_OR_NOT = Discriminator(lambda given: "<auto>" if str(given).lower().startswith("auto") else "<plain>")
+
+
 class SACHyperparameters(OffPolicyHyperparameters):
     learning_rate: Scheduled = 3e-4
     batch_size: Annotated[Count, Field(ge=2)] = 256
     buffer_size: Count = 1_000_000
-    ent_coef: Positive | str = "auto"
-    target_entropy: float | Literal["auto"] = "auto"
-
-    @field_validator("ent_coef", mode="before")
-    @classmethod
-    def _check_temperature(cls, given: Any) -> Any:
-        learned = isinstance(given, str) and re.fullmatch(r"auto(?:_(\d+\.?\d*(?:e-?\d)?))?", given)
-        if isinstance(given, str) and not (learned and float(learned[1] or 1) > 0):
-            raise ValueError(f"expected a positive number, auto, or auto_0.1 to start from 0.1, got {given!r}")
-        return given
+    ent_coef: Annotated[Annotated[Positive, Tag("<plain>")] | Annotated[_Learned, Tag("<auto>")], _AUTO_OR_NOT] = "auto"
+    target_entropy: Annotated[
+        Annotated[float, Tag("<plain>")] | Annotated[Literal["auto"], Tag("<auto>")], _AUTO_OR_NOT
+    ] = "auto"
 
 
 BY_ALGORITHM: dict[str, type[Hyperparameters]] = {

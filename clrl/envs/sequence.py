@@ -105,6 +105,13 @@ class Task(Settings):
             return {"id": given}
         return {"make": given} if callable(given) else given
 
+    @field_validator("wrappers", mode="before")
+    @classmethod
+    def _list_wrappers(cls, given: Any) -> Any:
+        if isinstance(given, dict):
+            return [{name: kwargs} for name, kwargs in given.items()]
+        return [given] if isinstance(given, str) or callable(given) else given
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         if (self.id is None) == (self.make is None):

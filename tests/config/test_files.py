@@ -2,11 +2,13 @@ from pathlib import Path
 
 import pytest
 
-from clrl import InputError, Sequence
+from clrl import InputError, Sequence, Task
+from clrl.agents.defaults import suited
 from clrl.agents.registry import build_methods
 from clrl.config.files import presets
 from clrl.config.resolve import parse_overrides, resolve_agent, resolve_sequence, with_overrides, with_steps
 from clrl.envs.inspection import inspect_task
+from clrl.evaluation import find_facts
 from tests.helpers import EMPTY, LAVA, Corridor
 
 CLEAN = f"steps: 200000\ntasks:\n  - {EMPTY}\n  - id: {LAVA}\n    name: café\n    levels: [860]\n"
@@ -109,3 +111,24 @@ def test_overrides_reach_the_agent_its_methods_and_the_sequence():
     assert (agent.hyperparameters.gamma, agent.hyperparameters.policy_kwargs.net_arch) == (0.9, [8])
     assert agent.methods == [{"ewc": {"strength": 5}}]
     assert [stretch.steps for stretch in sequence.stretches()] == [150_000, 2000, 150_000, 150_000] * 2
+
+
+@pytest.mark.parametrize(("typed", "value"), [("'0.2'", 0.2), ("2e-1", 0.2), ("auto_0.1", "auto_0.1")])
+def test_sacs_temperature_as_it_is_typed(typed, value):
+    agent = read(f"algorithm: sac\nhyperparameters: {{ent_coef: {typed}}}", resolve_agent)
+    assert agent.hyperparameters.ent_coef == value
+
+
+@pytest.mark.parametrize("typed", ["ClipAction", "[ClipAction]", "{ClipAction: }", "[{name: ClipAction}]"])
+def test_one_wrapper_as_it_is_typed(typed):
+    (task,) = read(f"tasks: [{{id: Pendulum-v1, wrappers: {typed}}}]").tasks
+    assert [dict(wrapper) for wrapper in task.wrappers] == [{"name": "ClipAction", "kwargs": {}}]
+
+
+def test_a_setting_keeps_the_defaults_of_the_others_free_to_suit_the_tasks():
+    overrides = {"gamma": 0.5, "policy_kwargs.net_arch": [8], "buffer_size": 99, "algorithm": "dqn"}
+    agent = with_overrides(resolve_sequence("starter"), resolve_agent("ewc"), overrides)[1]
+    chosen = suited(agent, {"task": find_facts(Task(id="CartPole-v1"))})
+    assert (chosen.n_envs, chosen.normalize_rewards, chosen.hyperparameters.buffer_size) == (16, True, 99)
+    shape = chosen.hyperparameters.policy_kwargs
+    assert (chosen.hyperparameters.gamma, shape.net_arch, shape.activation_fn) == (0.5, [8], "relu")
