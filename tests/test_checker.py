@@ -92,3 +92,10 @@ def test_a_method_in_a_users_file_works_from_an_agent_file():
     assert scores == json.loads(Path("run/results.json").read_text())["scores"][-1]
     tether = clrl.load("run", trust=True).methods[0]
     assert (tether.name, tether.strength, tether.anchor is None) == ("tether", 3, False)
+
+
+@pytest.mark.parametrize("algorithm", ["dqn", "sac", "recurrent-ppo"])
+def test_the_checker_works_on_every_backend(algorithm):
+    assert check_method(clrl.methods.Clone(), algorithm=algorithm) is None
+    with pytest.raises(AssertionError, match="not deterministic"):
+        check_method(Unseeded(), algorithm=algorithm)

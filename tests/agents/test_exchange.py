@@ -16,7 +16,7 @@ from gymnasium.spaces import Discrete
 import clrl
 from clrl import InputError
 from clrl.agents.transplant import Transplant
-from tests.helpers import BRIEF, EMPTY, ROOT, Toy, picture, quick, tiny, unlike_tasks
+from tests.helpers import BRIEF, EMPTY, OBSERVATIONS, ROOT, Toy, picture, quick, tiny, unlike_tasks
 
 
 def camera():
@@ -126,3 +126,15 @@ def test_an_export_needs_only_torch_and_overwrites_nothing():
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "torch.Size([5, 7]) False\n"
     with zipfile.ZipFile("policy.pt2") as archive:
         assert not any(str(ROOT).encode() in archive.read(name) for name in archive.namelist())
+
+
+@pytest.mark.parametrize("agent", ["skills", "moe", "hat", "hedge", "pathnet"])
+def test_other_networks_export_with_a_picture_and_its_features(agent):
+    tasks = unlike_tasks("picture", "discrete")
+    quick(tasks, agent, steps=64, overrides=tiny("ppo"))
+    loaded = clrl.load("run", trust=True)
+    loaded.export("b", "policy.pt2")
+    policy, observations = loaded.policy("b"), gym.vector.utils.batch_space(OBSERVATIONS["picture"][1], 3).sample()
+    camera, speed = (torch.tensor(observations[key]) for key in ("camera", "speed"))
+    found = torch.export.load("policy.pt2").module()(camera, features=speed)["probabilities"]
+    torch.testing.assert_close(found, policy.network.action_logits(policy.adapter(camera, speed, None), 2).softmax(1))

@@ -142,6 +142,26 @@ def test_a_full_ring_never_joins_its_newest_step_to_its_oldest_nor_one_stretch_t
     assert {transition[1] for transition in found(replay, 3)} == {16, 32, 64, 128}
 
 
+def test_no_transition_spans_steps_that_a_method_played():
+    class Prober(clrl.Method):
+        def start_rollout(self):
+            self.learner.collect(1)
+
+    hyperparameters = {"train_freq": 2, "n_steps": 5, "gradient_steps": 0}
+    agent, _ = started(
+        [Corridor],
+        steps=480,
+        algorithm="dqn",
+        hyperparameters=hyperparameters,
+        methods=[Prober()],
+        normalize_observations=False,
+    )
+    for _ in range(8):
+        agent.learn_rollout()
+    batch = agent.model.replay.sample(200, 5, np.random.default_rng(0), np.ones_like)
+    assert ((batch.next_observations - batch.observations)[:, 1] * 12).round().unique().tolist() == [1, 2]
+
+
 @pytest.mark.parametrize(("fate", "tasks"), [("clear", [1]), ("keep", [0, 1])])
 def test_the_buffers_fate_at_a_boundary(fate, tasks):
     agent, sequence = started([EMPTY, DOOR_KEY], steps=256, algorithm="dqn", replay_at_boundary=fate)
