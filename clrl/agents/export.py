@@ -1,5 +1,6 @@
 """A task's policy as a `torch.export` program."""
 
+import copy
 import json
 import math
 from pathlib import Path
@@ -103,12 +104,13 @@ def export_policy(policy: Policy, file: Path) -> None:
         if size
     }
     batch = torch.export.Dim("batch", min=1)
+    observation, others = inputs["observation"], {name: inputs[name] for name in sizes if name in inputs}
     with torch.no_grad():
-        observation, *_ = inputs.values()
-        others = {name: tensor for name, tensor in inputs.items() if name != "observation"}
         program = torch.export.export(
             module, (observation,), others, dynamic_shapes={name: {0: batch} for name in inputs}
         )
+    # The weights are views of the optimiser's one vector, and the file should have each by itself.
+    program.state_dict.update({name: copy.deepcopy(weight) for name, weight in program.state_dict.items()})
     about = {"inputs": {name: list(tensor.shape[1:]) for name, tensor in inputs.items()}, "vocabulary": VOCABULARY}
     for node in program.graph.nodes:
         # It would name the paths of this machine.

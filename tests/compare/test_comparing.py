@@ -117,7 +117,8 @@ def test_references_are_shared_and_equal_to_an_agents_own(jobs):
 
 def test_an_agent_that_learns_its_first_task_otherwise_gets_its_own_references(jobs):
     class Meddler(clrl.Method):
-        role = "protection"
+        # Which is not true.
+        idle_at_first = True
 
         def loss(self, batch, outputs):
             return -100 * outputs.logits[:, 2].mean()
