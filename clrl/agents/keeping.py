@@ -54,23 +54,22 @@ class Keeper(Method):
         self.visited.add(states, self.learner.rng)
 
     def end_task(self, task: int) -> None:
-        seen, states, rng = self.visited.seen, self.visited.take(), self.learner.rng
+        seen, states = self.visited.seen, self.visited.take()
         rows = self.label(states.states())
+        if self.keep != "balanced":
+            rows.keys = torch.tensor(self._keys(states, seen), dtype=torch.float32, device=self.learner.device)
+        self.kept.store(rows, self.learner.rng)
+
+    def _keys(self, states: Batch, seen: int) -> np.ndarray:
+        """The lower a state's key, the longer it is kept."""
+        rng = self.learner.rng
         if self.keep == "reservoir":
             # The lowest keys of all that were seen, had each drawn one.
-            keys = rng.permutation(np.cumsum(rng.exponential(size=len(states)) / (seen - np.arange(len(states)))))
-        elif self.keep != "balanced":
-            features = in_parts(self.learner.network.features, states).cpu().numpy()
-            share = math.ceil(self.memory / (len(self.kept.tasks) + 1))
-            is_herding = self.keep == "herding"
-            keys = (
-                selection.herding(features, share)
-                if is_herding
-                else selection.clusters(features, states.times.cpu().numpy(), rng)
-            )
-        if self.keep != "balanced":
-            rows.keys = torch.tensor(keys, dtype=torch.float32, device=self.learner.device)
-        self.kept.store(rows, rng)
+            return rng.permutation(np.cumsum(rng.exponential(size=len(states)) / (seen - np.arange(len(states)))))
+        features = in_parts(self.learner.network.features, states).cpu().numpy()
+        if self.keep == "herding":
+            return selection.herding(features, math.ceil(self.memory / (len(self.kept.tasks) + 1)))
+        return selection.clusters(features, states.times.cpu().numpy(), rng)
 
     def label(self, states: Batch) -> Batch:
         """The rows to store for these states of the task that just ended."""

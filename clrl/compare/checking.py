@@ -46,11 +46,6 @@ class Checker:
         return self._facts[repr(task)]
 
 
-def unscored_tasks(config: RunConfig) -> list[str]:
-    tasks = config.sequence.distinct
-    return [task.label for task in tasks if task.scored_by == "return" and not config.tasks[task.label].score_range]
-
-
 def is_finished(cell: Cell, config: RunConfig) -> bool:
     """Refuses a folder that holds anything but this run, or this run with fewer tasks."""
     if cell.path.parent.is_file():

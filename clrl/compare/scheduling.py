@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from clrl.compare.checking import Checker, is_finished, unscored_tasks
+from clrl.compare.checking import Checker, is_finished
 from clrl.compare.plan import Cell
 from clrl.compare.progress import JobsDisplay
 from clrl.compare.references import borrow_reference, has_reference, kinship, lacks_reference
@@ -46,7 +46,7 @@ class Scheduler:
         configs = {cell: self.checker.config(cell) for cell in cells}
         families = defaultdict(list)
         for cell, config in configs.items():
-            if reference and not unscored_tasks(config):
+            if reference and not config.unscored_tasks:
                 families[kinship(cell, config)].append(cell)
         own_metrics = set(self.options.get("metrics", ()))
         unfinished = [

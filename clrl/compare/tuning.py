@@ -15,7 +15,6 @@ from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
 from clrl.agents.registry import build_methods, spec_of
-from clrl.compare.checking import unscored_tasks
 from clrl.compare.plan import Cell, Entrant, Steps, fixed, plan_cells, plan_entrants, plan_seeds, renamed
 from clrl.compare.scheduling import Scheduler, open_scheduler, result_of
 from clrl.compare.search import Space, at_point, extremes, read_space, to_settings
@@ -112,7 +111,7 @@ class _Search:
         """Refuse what cannot be trained, and return all that a trial's value depends on."""
         cells = plan_cells([self.base, *extremes(self.base, self.space)], self.seeds[:1], False, self.path)
         config, *_ = map(self.scheduler.checker.config, cells)
-        if (unranged := unscored_tasks(config)) and self.metric in metric_names():
+        if (unranged := config.unscored_tasks) and self.metric in metric_names():
             raise InputError(f"tuning needs scores. Give {unranged[0]} a `score_range: [worst, best]`")
         return {
             "sequence": config.sequence.model_dump(mode="json", exclude={"name", "description"}),

@@ -34,6 +34,16 @@ class RunConfig(Settings):
         """In the order of the columns."""
         return {name: self.tasks[name] for name in self.sequence.names}
 
+    @property
+    def unscored_tasks(self) -> list[str]:
+        """Those that have returns only."""
+        tasks = self.sequence.distinct
+        return [task.label for task in tasks if task.scored_by == "return" and not self.tasks[task.label].score_range]
+
+    @property
+    def method_names(self) -> list[str]:
+        return [name for method in self.agent.methods for name in method]
+
     def differences_from(self, stored: "RunConfig") -> list[str]:
         """Why this is neither the `stored` run nor that run with more tasks at its end."""
         return self.setting_differences(stored) + self.stretch_differences(stored, len(_stretches(stored)))
@@ -59,7 +69,7 @@ def _settings(config: RunConfig) -> dict[str, Any]:
         "spaces": {"observations": frame.describe_observation(), "n_actions": frame.n_actions},
         **config.agent.model_dump(mode="json", exclude={"name", "description"}),
         "methods": {name: options for method in config.agent.methods for name, options in method.items()},
-        "method order": [name for method in config.agent.methods for name in method],
+        "method order": config.method_names,
         **config.sequence.model_dump(mode="json", include={"told", "evaluation", "layouts"}),
     }
 

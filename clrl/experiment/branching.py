@@ -55,7 +55,7 @@ class Branch:
 
         `agent` is untrained and stays so. `spare` is another like it, to try the state on.
         """
-        old, new = (_methods(each) for each in (self._config, config))
+        old, new = self._config.method_names, config.method_names
         problems = [each for each in config.setting_differences(self._config) if each.startswith(_FIXED)]
         problems += config.stretch_differences(self._config, self.row)
         problems += [
@@ -73,8 +73,8 @@ class Branch:
     def _translated(self, row: int, config: RunConfig, agent: Agent) -> dict[str, Any]:
         """The checkpoint with the new run's methods. Those that are new have their first state."""
         state = self._read(row)
-        inherited, states = dict(zip(_methods(self._config), state["agent"]["methods"], strict=True)), []
-        for name, method in zip(_methods(config), agent.methods, strict=True):
+        inherited, states = dict(zip(self._config.method_names, state["agent"]["methods"], strict=True)), []
+        for name, method in zip(config.method_names, agent.methods, strict=True):
             states.append(inherited.get(name, fresh := export_state(method)))
             if any(
                 isinstance(part, dict) and "state" in part and states[-1].get(key) is None
@@ -107,7 +107,3 @@ class Branch:
             if record["kind"] == "boundary":
                 state = self._translated(record["row"], config, agent)
                 folder.save_boundary(record["row"], state | {"history_length": history.sync()})
-
-
-def _methods(config: RunConfig) -> list[str]:
-    return [name for method in config.agent.methods for name in method]

@@ -148,10 +148,7 @@ class _Trainer:
             f"{'Resuming' if resumed else 'Training'} {config.agent.name} on {config.sequence.name} "
             f"(seed {config.seed}, {self.device_words}) in {folder.path}"
         )
-        by_success = {task.label for task in config.sequence.tasks if task.scored_by == "success"}
-        if unranged := [
-            name for name, facts in config.tasks.items() if facts.score_range is None and name not in by_success
-        ]:
+        if unranged := config.unscored_tasks:
             self.display.say(
                 f"No score range is known for {', '.join(unranged)}, so only returns are reported. "
                 "To get scores, give the task `score_range: [worst, best]`."
