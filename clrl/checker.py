@@ -65,7 +65,7 @@ class _Life:
         )
 
     def _new_agent(self) -> Agent:
-        return Agent(self._config, self._facts, 0, _CPU)
+        return Agent(self._config, self._facts, 0, _CPU, told=self._sequence.told)
 
     def run(self, evaluating: bool = False, reloading: bool = False) -> bytes:
         """The agent's final state, having paused after every rollout and stretch to do what is asked."""
@@ -79,7 +79,7 @@ class _Life:
                 state = copy.deepcopy(agent.state_dict())
                 agent = self._new_agent()
                 agent.load_state_dict(state)
-                agent.model.attach(envs)
+                agent.resume(envs)
             set_global_state(generators)
             return agent
 
@@ -90,7 +90,7 @@ class _Life:
                 envs.reset()
                 agent.start(stretch, envs)
                 agent.learn_rollout()
-                while agent.learner.steps_left > 0:
+                while agent.steps_left > 0:
                     agent = pause(agent)
                     agent.learn_rollout()
                 agent.end()

@@ -1,7 +1,9 @@
 """Episodes to scores. Evaluation has its own environments and random streams, so it never moves training."""
 
-from collections.abc import Callable
+import hashlib
+from collections.abc import Callable, Mapping
 from contextlib import closing
+from itertools import groupby
 from statistics import fmean
 from typing import Any, NamedTuple
 
@@ -11,17 +13,21 @@ from minigrid.minigrid_env import MiniGridEnv
 
 from clrl.envs.adapters import Adapter
 from clrl.envs.catalogue import SCORE_RANGES
-from clrl.envs.inspection import measure_task
+from clrl.envs.drift import slide
+from clrl.envs.inspection import inspect_task, measure_task
 from clrl.envs.making import make_env, make_simulator
 from clrl.envs.seeds import evaluation_seeds
-from clrl.envs.sequence import Evaluation, Task
+from clrl.envs.sequence import Evaluation, Sequence, Task
+from clrl.envs.sources import as_met
 from clrl.envs.spaces import TaskFacts, TaskSpaces
 from clrl.envs.trials import random_actions
 from clrl.errors import InputError
 from clrl.generators import Stream, generator, seeded_globals
+from clrl.settings import blaming
 
 # How many environments that run as themselves are kept for a task.
 _PLAIN_WIDTH = 32
+_STARTS_COMPARED = 16
 
 # From observations, uniforms and a state to a tuple of the actions first and the next state last.
 Choose = Callable[[np.ndarray, np.ndarray, Any], tuple[Any, ...]]
@@ -33,19 +39,25 @@ class Episodes(NamedTuple):
 
 
 class Evaluator:
-    """Plays whole episodes of one task. Episode k has the same seed and random numbers every time."""
+    """Plays whole episodes of one task. Episode k has the same seed and random numbers every time.
+
+    `final_states` are what the policy kept at the end of each episode of the last play, if it keeps anything.
+    """
 
     def __init__(self, task: Task, settings: Evaluation, seed: int, adapter: Adapter | None = None) -> None:
         self._settings, self._seed = settings, seed
+        task = task if adapter else task.model_copy(update={"noise": None})
         self._seeds = evaluation_seeds(task, settings.episodes)
         with seeded_globals(generator(seed, Stream.EVALUATION)):
             simulator = make_simulator(task, settings.episodes, settings.episodes, _PLAIN_WIDTH)
-        self._simulator = adapter.adapt(simulator) if adapter else simulator
+        self._simulator = as_met(simulator, task, adapter and adapter.facts, adapter)
+        self.final_states: list[np.ndarray] = []
 
     @torch.no_grad()
     def play(self, choose: Choose, episodes: int | None = None) -> Episodes:
         simulator, seeds = self._simulator, self._seeds[:episodes]
         returns: list[float] = []
+        self.final_states = []
         successes: list[float | None] = []
         with seeded_globals(generator(self._seed, Stream.EVALUATION)):
             for first in range(0, len(seeds), simulator.size):
@@ -67,9 +79,11 @@ class Evaluator:
             actions, *_, state = choose(simulator.observations.take(playing, 0), uniforms, state)
             if simulator.step(playing, actions):
                 going = ~(simulator.terminated | simulator.truncated)[playing]
+                self.final_states += [] if state is None else list(state[~going])
                 playing, state = playing[going], None if state is None else state[going]
                 if not len(playing):
                     return
+        self.final_states += [] if state is None else list(state)
 
     def close(self) -> None:
         self._simulator.close()
@@ -78,7 +92,36 @@ class Evaluator:
 def find_facts(task: Task) -> TaskFacts:
     with seeded_globals(generator(0, Stream.GLOBAL)):
         facts = measure_task(task)
-        return TaskFacts.model_validate(dict(facts) | {"score_range": find_score_range(task, facts.spaces)})
+        with blaming(f"task {task.label}"):
+            likenesses = _find_likenesses(task, facts)
+        found = {"score_range": find_score_range(task, facts.spaces), "likenesses": likenesses}
+        return TaskFacts.model_validate(dict(facts) | found)
+
+
+def _find_likenesses(task: Task, facts: TaskFacts) -> tuple[str, ...]:
+    """Digests of which environment it is and of how its episodes start. On the way, its changes are checked."""
+    with closing(make_simulator(task.model_copy(update={"workers": 0}), 1, 0)) as simulator:
+        as_met(simulator, task, facts)
+        env, starts = simulator.envs[0].unwrapped, []
+        for seed in range(_STARTS_COMPARED):
+            simulator.start([0], [seed])
+            starts += simulator.observations.tobytes(), simulator.features.tobytes()
+    name = env.spec.id if env.spec else type(env).__qualname__
+    return tuple(hashlib.sha256(each).hexdigest()[:8] for each in (name.encode(), b"".join(starts)))
+
+
+def check_drifts(sequence: Sequence, facts: Mapping[str, TaskFacts]) -> None:
+    """Make every task that one passes through as it slides into another."""
+    tasks, stretches = sequence.distinct, sequence.stretches()
+    pairs = {
+        (each.drift[0], each.task or 0) for each in stretches if each.drift and each.drift[1].kind == "incremental"
+    }
+    for before, after in ((tasks[first], tasks[second]) for first, second in sorted(pairs)):
+        with blaming(f"incremental drift from {before.label} to {after.label}"):
+            for stage, _ in groupby(slide(before, after)):
+                # Whether physics have an effect is known from the two ends.
+                if inspect_task(stage.model_copy(update={"physics": {}})) != facts[after.label].spaces:
+                    raise InputError("its observations or actions change on the way")
 
 
 def find_score_range(task: Task, spaces: TaskSpaces) -> tuple[float, float] | None:

@@ -20,6 +20,8 @@ class Stream(IntEnum):
     LEVELS = 4
     EVALUATION = 5
     GLOBAL = 6
+    ORDER = 7
+    PROBES = 8
 
 
 def generator(seed: int, stream: Stream, *key: int) -> np.random.Generator:

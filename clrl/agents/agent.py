@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import torch
 
@@ -14,14 +14,18 @@ from clrl.agents.networks import Network
 from clrl.agents.registry import build_methods
 from clrl.agents.settings import AgentConfig
 from clrl.agents.state import attributes, export_state, modules_in, restore_state
-from clrl.envs.sequence import Stretch
+from clrl.agents.telling import Guesses, Labels, check_told
+from clrl.envs.sequence import Stretch, Told
 from clrl.envs.spaces import TaskFacts
 from clrl.envs.vec import Envs
 from clrl.errors import InputError, unknown
 
 
 class Agent:
-    """`model` is the SB3 algorithm, and `tasks` are the names of the tasks that the agent was made for."""
+    """`model` is the SB3 algorithm, and `tasks` are the names of the tasks that the agent was made for.
+
+    It takes the true tasks and boundaries, and passes on to the learner and the methods only what `told` allows.
+    """
 
     def __init__(
         self,
@@ -30,21 +34,36 @@ class Agent:
         seed: int,
         device: torch.device,
         first_weights: dict[str, torch.Tensor] | None = None,
+        told: Told = "labels",
     ) -> None:
-        self.tasks = list(tasks)
+        self.tasks, self.told = list(tasks), told
         self.methods = build_methods(config.methods)
-        self.learner = Learner(config, tasks, seed, device, first_weights)
+        self.learner = Learner(config, tasks, seed, device, first_weights, told)
         self.model: Backend = backend_class(config.algorithm)(self.learner, self.methods)
+        watches = told == "nothing" and config.detection.detector != "none"
+        check_told(self.methods, "boundaries" if watches else told, told)
+        self._telling = Labels(self.learner) if told == "labels" else Guesses(self.learner, watches)
+        self.learner.is_open_ended = told == "nothing"
+        if isinstance(self._telling, Guesses):
+            self.model.suspects = self._telling.suspects
         for method in self.methods:
             if lack := method.lacks(config.algorithm, self.learner.spaces.continuous):
                 raise InputError(f"{method.name} {lack}")
             method.learner = self.learner
             method.setup()
+        # The true task and the learner's number for it. None where several train at once.
         self._task: int | None = None
+        self.believed: int | None = None
+        self._true_span = [0, 0]
+        for method in self.methods:
+            method.router(self._network)  # One that cannot route these networks says so now.
 
     def schedule(self, stretches: list[Stretch]) -> list[Stretch]:
         for method in self.methods:
-            stretches = method.schedule(stretches)
+            if self.told == "labels" or method.role == "schedule":
+                stretches = method.schedule(stretches)
+            elif self.told == "boundaries":
+                method.schedule([Stretch({number: each.steps}) for number, each in enumerate(stretches)])
         mixed = max(len(stretch.steps_by_task) for stretch in stretches)
         if mixed > self.learner.config.n_envs:
             raise InputError(
@@ -52,31 +71,79 @@ class Agent:
             )
         return stretches
 
-    def start(self, stretch: Stretch, envs: Envs) -> None:
-        self._task = stretch.task
-        self.learner.stretch_start, self.learner.stretch_steps = self.learner.steps, stretch.steps
+    def start(self, stretch: Stretch, envs: Envs, spent: int = 0) -> None:
+        """`spent` of the stretch's steps went into choosing it."""
+        learner, self._task = self.learner, stretch.task
+        self._true_span = [learner.steps - spent, stretch.steps]
         self.model.attach(envs)
-        if stretch.task is not None:
+        if learner.is_open_ended and self.believed is not None:
+            self.model.act_on(stretch.task or 0)
+            return
+        learner.stretch_start, learner.stretch_steps = self._true_span
+        if learner.is_open_ended:
+            learner.stretch_steps = learner.config.detection.horizon
+        is_mixed = stretch.task is None and not learner.is_open_ended
+        self._begin(None if is_mixed else self._telling.meet(stretch.task or 0))
+
+    def resume(self, envs: Envs) -> None:
+        """Go on with the stretch that a checkpoint was in."""
+        self.model.attach(envs)
+        if self.believed is not None:
+            self._telling.relabel(envs, self.believed)
+
+    def _begin(self, number: int | None) -> None:
+        self.believed = number
+        if number is not None:
+            self._telling.relabel(cast(Envs, self.model.env), number)
             for method in self.methods:
-                method.start_task(stretch.task)
-        self.learner.use(self.network(stretch.task))
-        self.model.act_on(stretch.task or 0)
+                method.start_task(number)
+        self.learner.use(self._network(number))
+        self.model.act_on(self._task or 0)
         self.model.begin_stretch()
 
-    def learn_rollout(self) -> None:
+    def learn_rollout(self) -> int | None:
+        """If the agent has found a boundary by itself, its number for the task that began."""
         self.model.learn_rollout()
+        found_at = self.learner.steps
+        if isinstance(self._telling, Labels) or (number := self._telling.judge_alarm()) is None:
+            return None
+        self._finish()
+        self.learner.stretch_start = found_at
+        self._begin(number)
+        return number
+
+    @property
+    def steps_left(self) -> int:
+        """Of the true stretch."""
+        if not self.learner.is_open_ended:
+            return self.learner.steps_left
+        return 0 if self.model.was_stopped else sum(self._true_span) - self.learner.steps
+
+    @property
+    def progress(self) -> float:
+        """The share of the true stretch that is done."""
+        return min(1 - self.steps_left / self._true_span[1], 1) if self.learner.is_open_ended else self.learner.progress
 
     def end(self) -> None:
-        if self._task is not None:
+        if not self.learner.is_open_ended:
+            self._finish()
+
+    def _finish(self) -> None:
+        if self.believed is not None:
             for method in self.methods:
-                method.end_task(self._task)
+                method.end_task(self.believed)
         self.model.end_stretch()
         # A method may have frozen or replaced the network.
-        self.learner.use(self.network(self._task))
+        self.learner.use(self._network(self.believed))
+
+    def _network(self, number: int | None) -> Network:
+        chosen = [method.network(number) for method in self.methods] if number is not None else []
+        return next(filter(None, chosen), self.learner.network)
 
     def network(self, task: int | None) -> Network:
-        chosen = [method.network(task) for method in self.methods] if task is not None else []
-        return next(filter(None, chosen), self.learner.network)
+        """The one that acts on a true task."""
+        routers = (method.router(self._network) for method in self.methods)
+        return next(filter(None, routers), None) or self._network(None if task is None else self._telling.number(task))
 
     def policy(self, task: str | int | None = None, facts: TaskFacts | None = None) -> Policy:
         """The SB3 policy for a task, by name or number. Without one: that of the task trained last.
@@ -113,6 +180,9 @@ class Agent:
     def state_dict(self) -> dict[str, Any]:
         return {
             "task": self._task,
+            "believed": self.believed,
+            "true_span": self._true_span,
+            "telling": self._telling.state_dict(),
             "learner": self.learner.state_dict(),
             "backend": self.model.state_dict(),
             "methods": [export_state(method) for method in self.methods],
@@ -120,9 +190,11 @@ class Agent:
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self._task, self.learner.first_weights = state["task"], state["learner"]["first_weights"]
+        self.believed, self._true_span = state["believed"], state["true_span"]
+        self._telling.load_state_dict(state["telling"])
         for method, method_state in zip(self.methods, state["methods"], strict=True):
             restore_state(method, method_state)
-        self.learner.use(self.network(self._task))
+        self.learner.use(self._network(self.believed))
         self.learner.load_state_dict(state["learner"])
         self.model.act_on(self._task or 0)
         self.model.load_state_dict(state["backend"])

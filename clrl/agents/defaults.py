@@ -6,6 +6,7 @@ from typing import Any
 
 from clrl.agents.settings import AgentConfig
 from clrl.envs.adapters import Interface, Senses
+from clrl.envs.sequence import Told
 from clrl.envs.spaces import LARGE_PICTURE, TaskFacts
 from clrl.errors import InputError
 from clrl.settings import blaming, given_fields, laid_over
@@ -51,11 +52,16 @@ def senses_of(config: AgentConfig) -> Senses:
     return Senses(*(getattr(config, name) for name in Senses._fields))
 
 
-def suited(config: AgentConfig, tasks: Mapping[str, TaskFacts]) -> AgentConfig:
+def suited(config: AgentConfig, tasks: Mapping[str, TaskFacts], told: Told = "labels") -> AgentConfig:
     """The config with every setting decided."""
     longest = max(facts.mission_words for facts in tasks.values())
     words = {"mission_words": math.ceil(longest / _WORDS_IN_A_ROW) * _WORDS_IN_A_ROW}
     given = laid_over(words, given_fields(config))
+    if config.task_input == "auto":
+        likenesses = [likeness for facts in tasks.values() for likeness in facts.likenesses]
+        given["task_input"] = told == "labels" and len(set(likenesses)) < len(likenesses)
+    elif config.task_input and told != "labels":
+        raise InputError(f"task_input needs the task labels, and the sequence has `told: {told}`")
     interface = Interface(tasks, senses_of(AgentConfig.model_validate(given)))
     _check_actions(config.algorithm, tasks)
     is_minigrid = all(facts.spaces.observation == "view" for facts in tasks.values())

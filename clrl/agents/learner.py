@@ -20,20 +20,23 @@ from clrl.agents.recurrent import RecurrentNetwork
 from clrl.agents.reward_scales import RewardScales
 from clrl.agents.settings import AgentConfig
 from clrl.envs.adapters import Interface
+from clrl.envs.sequence import Told
 from clrl.envs.spaces import TaskFacts
+from clrl.envs.unlabelled import Unlabelled
 from clrl.envs.vec import Envs, Step
 from clrl.generators import Stream, generator
 
 
 class Learner:
-    """Tasks are numbered in order of first appearance.
+    """Tasks are numbered in the order that they are first met. Without labels, they are the agent's own guesses.
 
     `network` is the one in training, and `rng` is the methods' own generator, which checkpoints keep.
     `policy_weights` and `policy_gradient` are the actor's part of `weights` and `gradient`, which comes first.
     `running` is what the network keeps between the steps of the episodes in training.
+    `is_open_ended` says that nobody tells when a stretch will end, so that its steps are only a guess.
     """
 
-    envs: Envs
+    envs: Envs | Unlabelled
 
     def __init__(
         self,
@@ -42,8 +45,10 @@ class Learner:
         seed: int,
         device: torch.device,
         first_weights: dict[str, Tensor] | None = None,
+        told: Told = "labels",
     ) -> None:
-        self.config, self.seed, self.device, self.first_weights = suited(config, tasks), seed, device, first_weights
+        self.config, self.seed, self.device = suited(config, tasks, told), seed, device
+        self.first_weights = first_weights
         self.task_names, self.task_spaces = list(tasks), [facts.spaces for facts in tasks.values()]
         self.score_ranges = [facts.score_range for facts in tasks.values()]
         self.interface = Interface(tasks, senses_of(self.config))
@@ -53,6 +58,7 @@ class Learner:
         self.running: np.ndarray | None = None
         self.rng = generator(seed, Stream.METHODS)
         self.steps = self.stretch_start = self.stretch_steps = 0
+        self.is_open_ended = False
         self._action_rng = generator(seed, Stream.ACTIONS)
         self._padded = any(task.n_actions < self.spaces.n_actions for task in self.task_spaces)
         self._logged: dict[str, list[float | Tensor]] = defaultdict(list)
@@ -143,11 +149,13 @@ class Learner:
         if state is None and isinstance(player, RecurrentNetwork):
             state = player.blank_memory(envs.num_envs)
         seen = np.empty((n_steps, *envs.observations.shape), envs.observations.dtype)
-        acts, steps, states, all_uniforms = [], [], [], self._action_rng.random((n_steps, envs.num_envs))
+        acts, steps, states, limits = [], [], [], []
+        all_uniforms = self._action_rng.random((n_steps, envs.num_envs))
         for observations, uniforms in zip(seen, explore(all_uniforms) if explore else all_uniforms, strict=True):
             observations[:] = envs.observations
             states.append(state)
-            *act, state = player.act(on_device(observations, self.device), envs.n_actions, uniforms, state)
+            limits.append(envs.n_actions)
+            *act, state = player.act(on_device(observations, self.device), limits[-1], uniforms, state)
             acts.append(act)
             steps.append(envs.advance(act[0]))
             self.steps += envs.num_envs
@@ -161,7 +169,7 @@ class Learner:
         columns = {
             "observations": seen.reshape(reached.shape),
             "tasks": np.tile(envs.tasks, n_steps),
-            "n_actions": np.tile(envs.n_actions, n_steps),
+            "n_actions": np.concatenate(limits),
             "actions": actions,
             "choices": choices,
             "log_probs": log_probs,

@@ -2,6 +2,7 @@
 
 import dataclasses
 import re
+from collections.abc import Callable
 from typing import ClassVar, Literal, dataclass_transform
 
 from torch import Tensor
@@ -9,7 +10,7 @@ from torch import Tensor
 from clrl.agents.batch import Batch, Outputs
 from clrl.agents.learner import Learner
 from clrl.agents.networks import Network
-from clrl.envs.sequence import Stretch
+from clrl.envs.sequence import Stretch, Told
 
 Role = Literal["aid", "weights", "protection", "networks", "schedule"]
 
@@ -30,6 +31,8 @@ class Method:
     cannot: ClassVar[dict[str, str]] = {}
     # Whether an agent learns its first task exactly as it would without the method. Comparisons then share references.
     idle_at_first: ClassVar[bool] = False
+    # The least that it must be told. Without it, this follows from the hooks that it overrides.
+    needs: ClassVar[Told | None] = None
     learner: Learner
 
     def __init_subclass__(cls) -> None:
@@ -43,6 +46,17 @@ class Method:
             return f"cannot take continuous actions: {cls.cannot['continuous']}"
         return f"cannot run on {algorithm}: {cls.cannot[algorithm]}" if algorithm in cls.cannot else None
 
+    @classmethod
+    def least_told(cls) -> Told:
+        def overrides(*hooks: str) -> bool:
+            return any(getattr(cls, hook) is not getattr(Method, hook) for hook in hooks)
+
+        if cls.needs:
+            return cls.needs
+        if overrides("network") or cls.role == "schedule":
+            return "labels"
+        return "boundaries" if overrides("start_task", "end_task") else "nothing"
+
     def setup(self) -> None:
         """Create the method's state. `self.learner` is set."""
 
@@ -52,6 +66,10 @@ class Method:
 
     def network(self, task: int) -> Network | None:
         """The network that acts on `task`, and trains in its stretches. None leaves it to the learner."""
+        return None
+
+    def router(self, network_of: Callable[[int], Network]) -> Network | None:
+        """A network that picks a task's for each episode by itself. It is then the one that is evaluated."""
         return None
 
     def start_task(self, task: int) -> None:

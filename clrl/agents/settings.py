@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, SerializeAsAny, ValidationInfo, field_validator, model_validator
 
 from clrl.agents.hyperparameters import BY_ALGORITHM, Hyperparameters
-from clrl.envs.sequence import Name
+from clrl.envs.sequence import MAX_STRETCHES, Name
 from clrl.settings import Count, NonNegative, Positive, Settings, Whole, given_fields
 
 
@@ -19,6 +19,15 @@ class Loosening(Settings):
     least_share: Annotated[float, Field(gt=0, le=1)] = 0.35
     fade_at: Positive = 0.03
     until: Positive = 0.4
+
+
+class Detection(Settings):
+    """How an agent that is told no labels finds its own. Schedules run over `horizon` steps from each alarm."""
+
+    detector: Literal["page-hinkley", "adwin", "none"] = "page-hinkley"
+    threshold: Positive = 12.0
+    horizon: Count = 200_000
+    max_tasks: Annotated[Count, Field(le=MAX_STRETCHES)] = 100
 
 
 class AgentConfig(Settings):
@@ -35,6 +44,7 @@ class AgentConfig(Settings):
     pixels: bool = False
     mission_words: Annotated[Whole, Field(le=256)] = 0
     history: Annotated[Count, Field(le=64)] = 1
+    task_input: bool | Literal["auto"] = False
     normalize_observations: bool = False
     normalize_rewards: bool = False
     replay_at_boundary: Literal["clear", "keep"] = "clear"
@@ -42,6 +52,7 @@ class AgentConfig(Settings):
     reset_values: bool = True
     loosening: Loosening = Field(default_factory=Loosening)
     blank_inputs: bool = False
+    detection: Detection = Field(default_factory=Detection)
     methods: list[Any] = Field(default_factory=list)
 
     @field_validator("hyperparameters", mode="before")

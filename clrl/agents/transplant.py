@@ -72,10 +72,11 @@ class Transplant:
             "history": 1,
             "mission_words": 0,
             "normalize_observations": False,
+            "task_input": False,
         }
         with blaming("start_from"):
             for key, value in needed.items():
-                if key in config.model_fields_set and getattr(config, key) != value:
+                if key in config.model_fields_set and getattr(config, key) not in (value, "auto"):
                     raise InputError(f"the model needs {key} {value}, and the agent has {getattr(config, key)}")
             if given := {*shape} & config.hyperparameters.policy_kwargs.model_fields_set:
                 raise InputError(f"the model decides {min(given)}, so leave it out of the agent")

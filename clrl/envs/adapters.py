@@ -11,9 +11,12 @@ from torch.nn import functional
 
 from clrl.envs.minigrid.missions import word_cells, word_numbers
 from clrl.envs.minigrid.pixels import TILE, Painter
-from clrl.envs.simulator import Simulator
+from clrl.envs.simulator import Simulator, Wrapping
 from clrl.envs.spaces import CELL_INPUTS, VIEW_CHANNELS, TaskFacts, TaskSpaces
 from clrl.errors import InputError
+
+# With `task_input`, this many floats stand for the task. In a view it is a row of cells.
+_LABEL_FLOATS = 16
 
 
 class Senses(NamedTuple):
@@ -23,6 +26,7 @@ class Senses(NamedTuple):
     mission_words: int = 0
     history: int = 1
     normalize_observations: bool = False
+    task_input: bool = False
 
 
 def one_hot_cells(cells: Tensor, blanks: bool = True) -> Tensor:
@@ -37,12 +41,13 @@ def one_hot_cells(cells: Tensor, blanks: bool = True) -> Tensor:
 class Interface:
     """What one agent sees and does in all of its tasks.
 
-    A `frame` has room for any task's observation, padded with zeros, and for the mission. The agent's `spaces`
-    are the latest frames one after another. A frame with a picture is flat: its bytes, then those of its floats.
+    A `frame` has room for any task's observation, padded with zeros, for the mission and for the task's label.
+    The agent's `spaces` are the latest frames one after another. A frame with a picture is flat: its bytes, then
+    those of its floats.
     """
 
     def __init__(self, tasks: Mapping[str, TaskFacts], senses: Senses) -> None:
-        self.senses, self._known = senses, list(tasks.values())
+        self.senses, self._known = senses, dict(tasks)
         owns = {name: facts.spaces for name, facts in tasks.items()}
         by_kind = {spaces.continuous: name for name, spaces in owns.items()}
         if len(by_kind) > 1:
@@ -78,11 +83,11 @@ class Interface:
         return tuple(map(max, *images, (0, 0, 0))), max(floats)
 
     def _frame(self) -> dict[str, Any]:
-        words = self.senses.mission_words
+        words, labelled = self.senses.mission_words, self.senses.task_input
         if self.kind == "view":
             side = self.image[0]
-            return {"observation": "view", "shape": (side + math.ceil(words / side), side, 3)}
-        floats = self.floats + words * CELL_INPUTS
+            return {"observation": "view", "shape": (side + math.ceil(words / side) + labelled, side, 3)}
+        floats = self.floats + words * CELL_INPUTS + labelled * _LABEL_FLOATS
         if self.kind == "vector":
             return {"observation": "vector", "shape": (floats,)}
         return {"observation": "picture", "shape": self.image, "features": floats}
@@ -102,8 +107,17 @@ class Interface:
                 f"and the agent {self.frame.describe_observation()} and {self.frame.describe_actions()}"
             )
         # Tasks that look alike are scaled alike, or the scaling would tell the agent which task it is in.
-        alike = next((known for known in self._known if known.spaces == own), facts)
-        return Adapter(self, facts.model_copy(update={"centres": alike.centres, "spreads": alike.spreads}))
+        alike = next((known for known in self._known.values() if known.spaces == own), facts)
+        label = self._label([*self._known, name].index(name)) if self.senses.task_input else None
+        return Adapter(self, facts.model_copy(update={"centres": alike.centres, "spreads": alike.spreads}), label)
+
+    def _label(self, column: int) -> Tensor:
+        """Random and fixed, so that its size does not depend on the number of tasks."""
+        # Unlike the newer generators, this one's numbers are promised never to change.
+        rng = np.random.RandomState(column)
+        if self.kind == "view":
+            return torch.from_numpy(rng.randint(1, VIEW_CHANNELS, (1, 1, *self.frame.shape[1:])).astype(np.uint8))
+        return torch.from_numpy(rng.normal(0, 0.5, (1, _LABEL_FLOATS)).astype(np.float32))
 
 
 class Adapter(nn.Module):
@@ -112,10 +126,12 @@ class Adapter(nn.Module):
     centres: Tensor
     spreads: Tensor
     cells: Tensor
+    label: Tensor | None
 
-    def __init__(self, interface: Interface, facts: TaskFacts) -> None:
+    def __init__(self, interface: Interface, facts: TaskFacts, label: Tensor | None) -> None:
         super().__init__()
-        self.interface, self.own, self.senses = interface, facts.spaces, interface.senses
+        self.interface, self.facts, self.own, self.senses = interface, facts, facts.spaces, interface.senses
+        self.register_buffer("label", label)
         painted = (self.own.observation, interface.kind) == ("view", "picture")
         self.painter = Painter(self.own.shape[0]) if painted else None
         self.needs_mission = bool(facts.mission_words and self.senses.mission_words)
@@ -131,13 +147,13 @@ class Adapter(nn.Module):
     def changes_nothing(self) -> bool:
         own, shared = self.own, self.interface.spaces
         same = (own.observation, own.shape) == (shared.observation, shared.shape)
-        return same and not (self._normalises or own.continuous)
+        return same and not (self._normalises or own.continuous or self.senses.task_input)
 
     def forward(self, observations: Tensor, features: Tensor, words: Tensor) -> Tensor:
         interface, kind = self.interface, self.own.observation
         mission = self.cells[words] if self.senses.mission_words else None
         if interface.kind == "view":
-            return self._view(observations, mission)
+            return self._labelled(self._view(observations, mission))
         floats = observations if kind == "vector" else features
         if self._normalises:
             # Values far outside what random play met are squashed, and stay distinct.
@@ -147,6 +163,7 @@ class Adapter(nn.Module):
         floats = _padded(floats, (interface.floats,))
         if mission is not None:
             floats = torch.cat([floats, one_hot_cells(mission, blanks=False)], 1)
+        floats = self._labelled(floats)
         if interface.kind == "vector":
             return floats
         if kind == "vector":
@@ -155,6 +172,11 @@ class Adapter(nn.Module):
             image = _padded(self.painter(observations) if self.painter else observations, interface.image)
         return torch.cat([image.flatten(1), floats.view(torch.uint8)], 1) if floats.shape[1] else image.flatten(1)
 
+    def _labelled(self, rows: Tensor) -> Tensor:
+        if self.label is None:
+            return rows
+        return torch.cat([rows, self.label.expand(rows.shape[0], *self.label.shape[1:])], 1)
+
     def _view(self, views: Tensor, mission: Tensor | None) -> Tensor:
         """The agent stays at the middle of the near edge, and the mission's words follow as more cells."""
         rows, side, _ = self.interface.frame.shape
@@ -162,7 +184,9 @@ class Adapter(nn.Module):
             views = functional.pad(views, (0, 0, margin, 0, margin // 2, margin - margin // 2))
         if mission is None:
             return views
-        return torch.cat([views, _padded(mission, ((rows - side) * side, 3)).unflatten(1, (-1, side))], 1)
+        return torch.cat(
+            [views, _padded(mission, ((rows - side - self.senses.task_input) * side, 3)).unflatten(1, (-1, side))], 1
+        )
 
     def following(self, frames: Tensor, previous: Tensor) -> Tensor:
         """The agent's observations, given its previous ones, which are zeros at the start of an episode."""
@@ -190,13 +214,11 @@ def _padded(batch: Tensor, shape: Sequence[int]) -> Tensor:
     return functional.pad(batch, margins) if any(margins) else batch
 
 
-class _AdaptedSimulator(Simulator):
+class _AdaptedSimulator(Wrapping):
     def __init__(self, inner: Simulator, adapter: Adapter) -> None:
         spaces = adapter.interface.spaces.model_copy(update={"n_actions": inner.spaces.n_actions, "features": 0})
-        super().__init__(inner.envs, inner.size, spaces)
-        self._inner, self._adapter, self._words = inner, adapter, adapter.words(self.missions)
-        self.rewards, self.returns, self.has_infos = inner.rewards, inner.returns, inner.has_infos
-        self.terminated, self.truncated = inner.terminated, inner.truncated
+        super().__init__(inner, spaces)
+        self._adapter, self._words = adapter, adapter.words([""] * inner.size)
 
     def start(self, rows: Sequence[int], seeds: Sequence[int | None]) -> None:
         self._inner.start(rows, seeds)
@@ -214,9 +236,3 @@ class _AdaptedSimulator(Simulator):
         arrays = self._inner.observations, self._inner.features, self._words, self.observations
         *seen, previous = (torch.from_numpy(array[rows]) for array in arrays)
         self.observations[rows] = self._adapter.following(self._adapter.forward(*seen), previous).numpy()
-
-    def info(self, row: int) -> dict[str, Any]:
-        return self._inner.info(row)
-
-    def close(self) -> None:
-        self._inner.close()

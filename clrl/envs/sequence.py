@@ -16,7 +16,7 @@ from pydantic import (
     model_validator,
 )
 
-from clrl.settings import Count, Settings, Whole
+from clrl.settings import Count, NonNegative, Settings, Share, Whole
 
 MAX_STRETCHES = 10_000
 
@@ -24,6 +24,7 @@ Name = Annotated[
     str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200), Field(coerce_numbers_to_str=True)
 ]
 Levels = Annotated[list[Whole], Field(min_length=1)]
+Told = Literal["labels", "boundaries", "nothing"]
 
 
 def _import_name(function: Callable[..., Any] | str | None) -> str | None:
@@ -82,6 +83,31 @@ class Wrapper(Settings):
         return name if ":" in name or name == "RecordVideo" else None
 
 
+class Noise(Settings):
+    """Each is a chance per step, but for `rewards` and a vector's `observations`: those are standard deviations."""
+
+    observations: NonNegative = 0.0
+    sticky_actions: Share = 0.0
+    random_actions: Share = 0.0
+    rewards: NonNegative = 0.0
+    flipped_rewards: Share = 0.0
+
+    def __bool__(self) -> bool:
+        return any(level for _, level in self)
+
+
+class Drift(Settings):
+    """How a task takes over from the one before it, `over` this share of its stretch."""
+
+    kind: Literal["sudden", "gradual", "incremental"] = "sudden"
+    over: Annotated[float, Field(gt=0, le=1)] = 0.5
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _expand_shorthand(cls, given: Any, validate: Callable[[Any], Self]) -> Self:
+        return validate({"kind": given} if isinstance(given, str) else given)
+
+
 class Task(Settings):
     """One environment: a Gymnasium `id`, or a function `make` that returns one."""
 
@@ -94,6 +120,10 @@ class Task(Settings):
     kwargs: Kwargs = Field(default_factory=dict)
     physics: dict[Name, Change] = Field(default_factory=dict)
     wrappers: list[Wrapper] = Field(default_factory=list)
+    actions: list[Whole] | None = None
+    looks: dict[Name, Name] = Field(default_factory=dict)
+    noise: Noise | None = None
+    drift: Drift | None = None
     score_range: tuple[float, float] | None = None
     scored_by: Literal["return", "success"] = "return"
     workers: Annotated[Whole, Field(le=1024)] | None = None
@@ -128,8 +158,8 @@ class Task(Settings):
 
     @property
     def identity(self) -> dict[str, Any]:
-        """What makes it this task, as plain data: not how long it trains, or in which processes."""
-        return self.model_dump(mode="json", exclude={"steps", "workers"})
+        """What makes it this task, as plain data: not how it begins, how long it trains or in which processes."""
+        return self.model_dump(mode="json", exclude={"steps", "workers", "drift"})
 
     @property
     def own_code(self) -> str | None:
@@ -158,9 +188,13 @@ class Layouts(Settings):
 
 
 class Stretch(NamedTuple):
-    """One period of training: the steps that each task, by its column, gets in it."""
+    """One period of training: the steps that each task, by its column, gets in it.
+
+    Unless its task comes suddenly, `drift` has the column of the task before and how that one gives way.
+    """
 
     steps_by_task: dict[int, int]
+    drift: tuple[int, Drift] | None = None
 
     @property
     def steps(self) -> int:
@@ -179,7 +213,12 @@ class Sequence(Settings):
     description: str = ""
     steps: Count = 200_000
     cycles: Count = 1
-    told: Literal["labels"] = "labels"
+    told: Told = "labels"
+    order: Literal["fixed", "random", "diversity", "information-gain", "learning-progress"] = "fixed"
+    probe_steps: Count = 4096
+    move_on_at: float | None = None
+    drift: Drift = Field(default_factory=Drift)
+    noise: Noise = Field(default_factory=Noise)
     evaluation: Evaluation = Field(default_factory=Evaluation)
     layouts: Layouts = Field(default_factory=Layouts)
     tasks: Annotated[list[Task], Field(min_length=1)]
@@ -194,29 +233,46 @@ class Sequence(Settings):
             if name in ("<lambda>", "<unnamed>"):
                 name = unnamed.setdefault(id(task.make), f"task-{position}")
             named.append(task.model_copy(update={"name": name}))
-            definition = named[-1].model_copy(update={"steps": None})
+            definition = named[-1].model_copy(update={"steps": None, "drift": None})
             if vars(first_by_name.setdefault(name, definition)) != vars(definition):
                 raise ValueError(f"two different tasks are both called {name!r}. Give each its own `name`")
         return named
 
     @model_validator(mode="after")
-    def _check_length(self) -> Self:
+    def _check(self) -> Self:
         if len(self.tasks) * self.cycles > MAX_STRETCHES:
             raise ValueError(f"tasks times cycles is over the limit of {MAX_STRETCHES:,}")
+        if self.order not in ("fixed", "random") and self.told != "labels":
+            raise ValueError(f"with `order: {self.order}` the agent picks its tasks, so it must be told the labels")
+        if self.order != "fixed" and any(stretch.drift for stretch in self.stretches()):
+            raise ValueError("a task can drift in only from a known task before it, so drift needs `order: fixed`")
         return self
 
     @property
     def distinct(self) -> list[Task]:
-        """Each task once, in order of first appearance: the columns of every matrix."""
+        """Each task once, in order of first appearance: the columns of every matrix.
+
+        One with no `noise` of its own has the sequence's.
+        """
         first_by_name: dict[str, Task] = {}
         for task in self.tasks:
             first_by_name.setdefault(task.label, task)
-        return list(first_by_name.values())
+        shared = {"noise": self.noise} if self.noise else None
+        return [
+            task.model_copy(update=shared) if shared and task.noise is None else task for task in first_by_name.values()
+        ]
 
     @property
     def names(self) -> list[str]:
         return [task.label for task in self.distinct]
 
     def stretches(self) -> list[Stretch]:
+        """As listed. Unless the `order` is fixed, each cycle's are a pool to choose from."""
         columns = {name: column for column, name in enumerate(self.names)}
-        return [Stretch({columns[task.label]: task.steps or self.steps}) for task in self.tasks] * self.cycles
+        stretches: list[Stretch] = []
+        for task in self.tasks * self.cycles:
+            column, drift = columns[task.label], task.drift or self.drift
+            before = stretches[-1].task if stretches else None
+            slow = None if before is None or before == column or drift.kind == "sudden" else (before, drift)
+            stretches.append(Stretch({column: task.steps or self.steps}, slow))
+        return stretches

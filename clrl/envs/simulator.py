@@ -59,6 +59,22 @@ class Simulator(ABC):
             env.close()
 
 
+class Wrapping(Simulator):
+    """Another simulator, changed. It has observations of its own, and shares all other arrays."""
+
+    def __init__(self, inner: Simulator, spaces: TaskSpaces | None = None) -> None:
+        super().__init__(inner.envs, inner.size, spaces or inner.spaces)
+        self._inner, self.has_infos, self.missions = inner, inner.has_infos, inner.missions
+        self.rewards, self.returns = inner.rewards, inner.returns
+        self.terminated, self.truncated = inner.terminated, inner.truncated
+
+    def info(self, row: int) -> dict[str, Any]:
+        return self._inner.info(row)
+
+    def close(self) -> None:
+        self._inner.close()
+
+
 class PlainSimulator(Simulator):
     """Runs environments as themselves."""
 

@@ -145,6 +145,7 @@ class TaskFacts(Settings):
     """What was found by making the task, so that a run loads without its environments.
 
     `centres` and `spreads` are those of the observation's floats. `mission_words` is 0 if the task needs none.
+    Tasks that share one of their `likenesses` may look the same.
     """
 
     spaces: TaskSpaces
@@ -152,6 +153,7 @@ class TaskFacts(Settings):
     centres: tuple[float, ...] = ()
     spreads: tuple[float, ...] = ()
     mission_words: Whole = 0
+    likenesses: tuple[str, ...] = ()
 
 
 def seen_part(observation: Any) -> Any:

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
+from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple, NoReturn
 
@@ -12,12 +13,11 @@ from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
 
 from clrl.envs.adapters import Adapter
-from clrl.envs.inspection import inspect_task
-from clrl.envs.making import make_simulator
-from clrl.envs.minigrid.simulator import CompiledSimulator
-from clrl.envs.seeds import TrainingSeeds
+from clrl.envs.inspection import inspect_task, measure_task
+from clrl.envs.online import OnlineScore
 from clrl.envs.sequence import Layouts, Sequence, Stretch, Task
 from clrl.envs.simulator import Simulator
+from clrl.envs.sources import ChangingTasks, OneTask
 from clrl.envs.trail import Trail
 from clrl.errors import InputError
 from clrl.generators import Stream, generator
@@ -36,13 +36,12 @@ class Step(NamedTuple):
 
 
 class Envs(VecEnv):
-    """`advance` is the step without `info` dicts. `tasks` and `n_actions` describe each environment."""
+    """`advance` is the step without `info` dicts. `tasks` has the label of each environment."""
 
     def __init__(self, simulators: dict[int, Simulator]) -> None:
         self._simulators = list(simulators.values())
         sizes = [simulator.size for simulator in self._simulators]
         self.tasks = np.repeat(list(simulators), sizes)
-        self.n_actions = np.repeat([simulator.spaces.n_actions for simulator in self._simulators], sizes)
         self._places = [(simulator, row) for simulator in self._simulators for row in range(simulator.size)]
         self._has_infos = any(simulator.has_infos for simulator in self._simulators)
         widest = max((simulator.spaces for simulator in self._simulators), key=lambda spaces: spaces.n_actions)
@@ -52,6 +51,11 @@ class Envs(VecEnv):
     @abstractmethod
     def observations(self) -> np.ndarray:
         """What each environment shows now. The next step overwrites it."""
+
+    @property
+    @abstractmethod
+    def n_actions(self) -> np.ndarray:
+        """How many each environment's episode allows."""
 
     @abstractmethod
     def advance(self, actions: np.ndarray) -> Step: ...
@@ -109,31 +113,28 @@ class Envs(VecEnv):
 
 
 class TaskEnvs(Envs):
-    """One task. With `exact`, episodes follow SB3's DummyVecEnv; otherwise `TrainingSeeds` picks them."""
+    """With `exact`, episodes follow SB3's DummyVecEnv; otherwise `source` picks them.
+
+    `online` is told of each episode that ends. It knows these environments by numbers from `first_env` up.
+    """
 
     def __init__(
         self,
-        task: Task,
-        n_envs: int,
-        layouts: Layouts,
-        rng: np.random.Generator,
-        *,
-        column: int = 0,
+        source: OneTask | ChangingTasks,
         exact: bool = False,
-        adapter: Adapter | None = None,
+        online: OnlineScore | None = None,
+        first_env: int = 0,
     ) -> None:
-        cached_layouts = len(task.levels or ()) or 2 * layouts.pool
-        simulator = make_simulator(task, n_envs, cached_layouts)
-        self.simulator = adapter.adapt(simulator) if adapter else simulator
-        super().__init__({column: self.simulator})
-        if not isinstance(simulator, CompiledSimulator):
-            layouts = Layouts(pool=0)
-        self._seeds_from = lambda rng: TrainingSeeds(task.levels, layouts, rng)
-        self._training_seeds = self._seeds_from(rng)
-        self._exact = exact
-        self._rows = np.arange(n_envs)
-        self._trail = Trail(task.label, self.simulator)
+        self.simulator, self._source = source.simulator, source
+        super().__init__({source.column: self.simulator})
+        self._exact, self._online, self._first_env = exact, online, first_env
+        self._rows = np.arange(self.num_envs)
+        self._trail = Trail(source.task.label, self.simulator)
         self._steps, self._episodes, self._total_return = 0, 0, 0.0
+
+    @property
+    def n_actions(self) -> np.ndarray:
+        return self._source.n_actions
 
     @property
     def observations(self) -> np.ndarray:
@@ -144,7 +145,8 @@ class TaskEnvs(Envs):
             self._trail.start(range(self.num_envs), self._seeds)
         else:
             if self._seeds[0] is not None:
-                self._training_seeds, self._steps = (self._seeds_from(generator(self._seeds[0], Stream.LEVELS)), 0)
+                self._source.seed(generator(self._seeds[0], Stream.LEVELS))
+                self._steps = 0
             self._restart(self._rows.tolist())
         self._reset_seeds()
         return self.observations.copy()
@@ -165,11 +167,15 @@ class TaskEnvs(Envs):
         if ended:
             self._episodes += len(ended)
             self._total_return += sum(map(simulator.returns.item, ended))
+            if self._online:
+                for row in ended:
+                    column, is_own = self._source.origin(row)
+                    self._online.add(simulator, row, column, self._first_env + row if is_own else None)
             self._restart(ended)
         return step
 
     def _restart(self, rows: list[int]) -> None:
-        self._trail.start(rows, [None if self._exact else self._training_seeds.draw(self._steps) for _ in rows])
+        self._trail.start(rows, [None if self._exact else self._source.draw(self._steps) for _ in rows])
 
     def take_finished(self) -> tuple[int, float]:
         finished = self._episodes, self._total_return
@@ -179,13 +185,17 @@ class TaskEnvs(Envs):
     def state_dict(self) -> dict[str, Any]:
         return {
             "episodes": self._trail.state_dict(),
-            "seeds": self._training_seeds.state_dict(),
+            "seeds": self._source.state_dict(),
             "counts": [self._steps, self._episodes, self._total_return],
         }
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def take_over(self, state: dict[str, Any]) -> None:
+        """In place of a reset, go on with the episodes of the stretch before, whose `state_dict` this is."""
         self._trail.load_state_dict(state["episodes"])
-        self._training_seeds.load_state_dict(state["seeds"])
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.take_over(state)
+        self._source.load_state_dict(state["seeds"])
         self._steps, self._episodes, self._total_return = state["counts"]
 
 
@@ -200,6 +210,10 @@ class MixedEnvs(Envs):
     @property
     def observations(self) -> np.ndarray:
         return np.concatenate([part.observations for part in self._parts])
+
+    @cached_property
+    def n_actions(self) -> np.ndarray:
+        return np.concatenate([part.n_actions for part in self._parts])
 
     def reset(self) -> np.ndarray:
         return np.concatenate([part.reset() for part in self._parts])
@@ -222,24 +236,26 @@ class MixedEnvs(Envs):
 
 
 def training_envs(
-    sequence: Sequence, stretch: Stretch, adapters: list[Adapter], n_envs: int, seed: int, index: int
+    sequence: Sequence,
+    stretch: Stretch,
+    adapters: list[Adapter],
+    n_envs: int,
+    seed: int,
+    index: int,
+    online: OnlineScore | None = None,
 ) -> Envs:
     """The environments for the sequence's stretch number `index`. Mixed tasks share them by their steps."""
+    if stretch.task is not None and (stretch.drift or sequence.told == "nothing"):
+        rng = generator(seed, Stream.LEVELS, index, stretch.task)
+        return TaskEnvs(ChangingTasks(sequence, stretch, n_envs, rng, adapters), online=online)
     counts = dict.fromkeys(stretch.steps_by_task, 1)
     for _ in range(n_envs - len(counts)):
         counts[max(counts, key=lambda task: stretch.steps_by_task[task] / (counts[task] + 0.5))] += 1
-    tasks = sequence.distinct
-    parts = [
-        TaskEnvs(
-            tasks[task],
-            count,
-            sequence.layouts,
-            generator(seed, Stream.LEVELS, index, task),
-            column=task,
-            adapter=adapters[task],
-        )
-        for task, count in counts.items()
-    ]
+    tasks, parts = sequence.distinct, list[TaskEnvs]()
+    for task, count in counts.items():
+        rng, adapter = generator(seed, Stream.LEVELS, index, task), adapters[task]
+        source = OneTask(tasks[task], task, count, sequence.layouts, rng, adapter.facts, adapter)
+        parts.append(TaskEnvs(source, online=online, first_env=sum(part.num_envs for part in parts)))
     return parts[0] if len(parts) == 1 else MixedEnvs(parts)
 
 
@@ -265,10 +281,11 @@ def make_vec(
     """
     with blaming("make_vec"):
         request = _VecRequest.model_validate({"task": task, "n_envs": n_envs, "seed": seed, "layouts": layouts or {}})
-        if exact and request.task.levels:
-            raise InputError("exact=True plays the episodes that follow from the seed, so it takes no levels")
+        if exact and (request.task.levels or request.task.noise):
+            raise InputError("exact=True plays the episodes that follow from the seed, so it takes no levels or noise")
     if inspect_task(request.task).features:
         raise InputError("make_vec yields one array for each observation, and this task has a picture and numbers")
-    envs = TaskEnvs(request.task, request.n_envs, request.layouts, generator(request.seed, Stream.LEVELS), exact=exact)
+    rng, facts = generator(request.seed, Stream.LEVELS), measure_task(request.task) if request.task.noise else None
+    envs = TaskEnvs(OneTask(request.task, 0, request.n_envs, request.layouts, rng, facts), exact)
     envs.seed(request.seed)
     return envs

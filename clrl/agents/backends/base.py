@@ -3,7 +3,8 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable
-from typing import Any, Self
+from contextlib import suppress
+from typing import Any, Self, cast
 
 import numpy as np
 import torch
@@ -19,6 +20,7 @@ from clrl.agents.hyperparameters import Linear
 from clrl.agents.learner import Learner
 from clrl.agents.method import Method
 from clrl.agents.recent_score import RecentScore
+from clrl.envs.unlabelled import Unlabelled
 from clrl.envs.vec import Envs, Step
 from clrl.errors import finite
 from clrl.generators import Stream, generator
@@ -28,11 +30,18 @@ def schedule(value: float | Linear) -> Callable[[float], float]:
     return LinearSchedule(value.start, value.end, 1.0) if isinstance(value, Linear) else ConstantSchedule(value)
 
 
+class _Dropped(Exception):
+    pass
+
+
 class Backend(BaseAlgorithm):
     """Comes before SB3's algorithm among a backend's bases. A `callback` that returns False ends the stretch."""
 
     policy: Policy
     callback: BaseCallback | None = None
+    # Sees each rollout first. One that it finds suspect is dropped, so that it cannot spoil what was learned.
+    suspects: Callable[[Batch], bool] | None = None
+    was_stopped = False
 
     def __init__(self, learner: Learner, methods: list[Method], **changed: Any) -> None:
         """`changed` are the hyperparameters that SB3 takes in another form."""
@@ -57,7 +66,11 @@ class Backend(BaseAlgorithm):
 
     def attach(self, envs: Envs) -> None:
         """Train the learner's present network on `envs`, from the episodes that they are in."""
-        self.env = self.learner.envs = envs
+        self.env, self.was_stopped = envs, False
+        if isinstance(seen := getattr(self.learner, "envs", None), Unlabelled):
+            seen.show(envs)
+        else:
+            self.learner.envs = envs
         self._last_obs = envs.observations
 
     def begin_stretch(self) -> None:
@@ -76,7 +89,8 @@ class Backend(BaseAlgorithm):
         """One rollout and its update."""
         for method in self.methods:
             method.start_rollout()
-        self._play_and_learn()
+        with suppress(_Dropped):
+            self._play_and_learn()
         for method in self.methods:
             method.end_rollout()
 
@@ -96,8 +110,15 @@ class Backend(BaseAlgorithm):
         return self
 
     @property
+    def _turns_in_rollout(self) -> int:
+        given: Any = self.learner.config.hyperparameters
+        return getattr(given, "train_freq", given.n_steps)
+
+    @property
     def _turns_left(self) -> int:
         """The steps of each environment until the stretch is over, and at least one."""
+        if self.learner.is_open_ended:
+            return self._turns_in_rollout
         return max(math.ceil(self.learner.steps_left / self.n_envs), 1)
 
     def _gather(self, n_steps: int, explore: Callable[[np.ndarray], np.ndarray] | None = None) -> Batch:
@@ -105,7 +126,7 @@ class Backend(BaseAlgorithm):
 
         def on_step(step: Step) -> None:
             assert callback
-            self.num_timesteps, envs = learner.steps, learner.envs
+            self.num_timesteps, envs = learner.steps, cast(Envs, self.env)
             ends, infos = step.terminated | step.truncated, envs.infos(step)
             callback.update_locals(
                 {
@@ -124,7 +145,11 @@ class Backend(BaseAlgorithm):
         if callback:
             callback.on_rollout_end()
         if not all(going):
-            learner.stretch_steps = learner.steps - learner.stretch_start
+            self.was_stopped = True
+            if not learner.is_open_ended:
+                learner.stretch_steps = learner.steps - learner.stretch_start
+        if self.suspects and self.suspects(transitions):
+            raise _Dropped
         self.num_timesteps, self._current_progress_remaining = learner.steps, 1 - learner.progress
         learner.recent_score.add(transitions)
         for method in self.methods:

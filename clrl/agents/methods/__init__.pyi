@@ -8,6 +8,8 @@ from .den import DEN as DEN
 from .ella import ELLA as ELLA
 from .ewc import EWC as EWC
 from .ewc import OnlineEWC as OnlineEWC
+from .gate import ExpertGate as ExpertGate
+from .gate import Gate as Gate
 from .generative_replay import GenerativeReplay as GenerativeReplay
 from .hat import HAT as HAT
 from .hedge import Hedge as Hedge

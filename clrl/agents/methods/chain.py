@@ -18,6 +18,7 @@ class Chain(Keeper):
     """
 
     role = "networks"
+    needs = "boundaries"
     fit_steps: Count = 1000
     batch_size: Count = 256
     learning_rate: Positive = 2e-3

@@ -8,6 +8,7 @@ class Multitask(Method):
     """All tasks at once, for the same total steps."""
 
     role = "schedule"
+    needs = "nothing"
 
     def schedule(self, stretches: list[Stretch]) -> list[Stretch]:
         steps: Counter[int] = Counter()

@@ -21,6 +21,7 @@ class ProgressCompress(Method):
     """
 
     role = "networks"
+    needs = "boundaries"
     cannot: ClassVar = ColumnNetwork.cannot
     strength: NonNegative = 20.0
     decay: Share = 1.0

@@ -1,0 +1,51 @@
+"""How the training episodes themselves score, by their true rewards. It is the experiment's, and no agent sees it."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from clrl.envs.sequence import Task
+from clrl.envs.simulator import Simulator
+from clrl.envs.spaces import TaskFacts
+
+_EPISODES_JUDGED = 64
+
+
+class OnlineScore:
+    """For one stretch. `tasks` are all of the sequence's."""
+
+    def __init__(self, tasks: Sequence[tuple[Task, TaskFacts]], n_envs: int) -> None:
+        self._by_success = [task.scored_by == "success" for task, _ in tasks]
+        self._ranges = [facts.score_range or (math.nan, math.nan) for _, facts in tasks]
+        self._episodes, self._total = 0, 0.0
+        # The same number from each environment, since the first episodes to end are the short ones.
+        self._latest = [[-math.inf] * math.ceil(_EPISODES_JUDGED / n_envs) for _ in range(n_envs)]
+
+    def add(self, simulator: Simulator, row: int, column: int, env: int | None) -> None:
+        """The episode that just ended in that row. `env` is its environment's number if it counts toward `latest`."""
+        worst, best = self._ranges[column]
+        score = (simulator.returns.item(row) - worst) / (best - worst)
+        if self._by_success[column]:
+            score = simulator.success(row) or 0.0
+        self._episodes, self._total = self._episodes + 1, self._total + score
+        if env is not None:
+            self._latest[env] = [*self._latest[env][1:], score]
+
+    def take(self) -> float:
+        """The mean of the episodes that ended since the last call. NaN if none did, or one has no score."""
+        mean = self._total / self._episodes if self._episodes else math.nan
+        self._episodes, self._total = 0, 0.0
+        return mean
+
+    @property
+    def latest(self) -> float:
+        """The mean of every environment's last episodes of the stretch's own task. -inf until each has had them."""
+        return float(np.mean(self._latest))
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"episodes": self._episodes, "total": np.float64(self._total), "latest": np.array(self._latest)}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._episodes, self._total, self._latest = state["episodes"], float(state["total"]), state["latest"].tolist()
