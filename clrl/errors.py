@@ -1,8 +1,13 @@
 """The errors that users see without a traceback."""
 
+import errno
 import math
-from collections.abc import Iterable
+import traceback
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
+
+_DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EIO)
 
 
 class InputError(ValueError):
@@ -17,6 +22,36 @@ def finite(value: float, what: str) -> float:
     if not math.isfinite(value):
         raise TrainingError(f"{what} became {value}")
     return value
+
+
+@contextmanager
+def naming_environment(name: str) -> Iterator[None]:
+    """Report what an environment raises in the block, and the line that raised it."""
+    try:
+        yield
+    except (InputError, TrainingError):
+        raise
+    except Exception as error:
+        last = traceback.extract_tb(error.__traceback__)[-1]
+        raise TrainingError(
+            f"{name} raised {type(error).__name__}: {error} ({last.filename}, line {last.lineno})"
+        ) from error
+
+
+@contextmanager
+def naming_disk_faults(place: object) -> Iterator[None]:
+    """Report a disk that fills up or fails while the block writes to `place`."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in _DISK_FAULTS:
+            raise
+        raise TrainingError(f"{error.filename or place} cannot be written: {error.strerror}") from error
+
+
+def require_known_format(stored: int, newest: int) -> None:
+    if stored > newest:
+        raise InputError(f"has format {stored}, and this clrl reads up to {newest}. Upgrade clrl")
 
 
 def unknown(kind: str, given: object, valid: Iterable[str]) -> InputError:

@@ -10,7 +10,8 @@ import typer
 from typer import Argument, Option
 
 import clrl
-from clrl.errors import InputError, TrainingError
+from clrl import signals
+from clrl.errors import InputError, TrainingError, naming_disk_faults
 
 app = typer.Typer(
     help="Continual reinforcement learning: one agent, a sequence of tasks.",
@@ -42,20 +43,21 @@ RunsPerGpu = Annotated[int, Option(min=1, help="With --ray and --device cuda, ho
 def _working() -> Iterator[None]:
     """Turns our errors into a message and a status, and keeps environments' prints out of the results."""
     try:
-        with redirect_stdout(sys.stderr):
+        with redirect_stdout(sys.stderr), naming_disk_faults("the output"):
             yield
     except (InputError, TrainingError) as error:
-        typer.echo(f"Error: {error}", err=True)
+        typer.echo("\n".join([f"Error: {error}", *getattr(error, "__notes__", ())]), err=True)
         raise typer.Exit(2 if isinstance(error, InputError) else 1) from None
 
 
 @contextmanager
 def _resumable() -> Iterator[None]:
     try:
-        yield
-    except KeyboardInterrupt:
+        with signals.handling():
+            yield
+    except (KeyboardInterrupt, signals.Terminated) as stop:
         typer.echo("Stopped. The same command goes on from the last checkpoint.", err=True)
-        raise typer.Exit(130) from None
+        raise typer.Exit(getattr(stop, "code", 130)) from None
 
 
 @app.command()

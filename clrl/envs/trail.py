@@ -44,9 +44,11 @@ class Trail:
             "began": self._began,
             "actions": np.array(self._actions),
             "observations": self._simulator.observations,
+            "returns": self._simulator.returns,
         }
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: dict[str, Any]) -> np.ndarray:
+        """Returns a flag for each episode that did not go the same way, and has started again."""
         self._seeds, self._began, self._actions = state["seeds"], state["began"], list(state["actions"])
         simulator, began = self._simulator, np.array(self._began)
         simulator.start(range(simulator.size), self._seeds)
@@ -55,7 +57,8 @@ class Trail:
             rows = np.flatnonzero((began <= tick) & ~strayed)
             strayed[simulator.step(rows, actions[rows])] = True
         strayed |= (simulator.observations != state["observations"]).reshape(simulator.size, -1).any(1)
-        if strayed.any():
-            log.warning("%s did not replay %d episodes the same way, so they start again", self._name, strayed.sum())
-            again = np.flatnonzero(strayed).tolist()
+        strayed |= simulator.returns != state.get("returns", simulator.returns)
+        if again := np.flatnonzero(strayed).tolist():
+            log.warning("%s did not replay %d episodes the same way, so they start again", self._name, len(again))
             self.start(again, [self._seeds[row] for row in again])
+        return strayed

@@ -64,6 +64,8 @@ class Board:
             self._scalars(f"{task + 1:02}-{slug(self._names[task])}", step, when, {_ALL_TASKS: score})
         elif record["kind"] == "views":
             self._picture(record["tag"], step, when, figures.draw_views(np.array(record["views"], np.uint8)))
+        elif record["kind"] == "restart":
+            self._scalars("", step, when, {"resources/restarted_episodes": record["episodes"]})
         elif record["row"] == 0:
             self._scalars("", step, when, record.get("recorded", {}))
         else:

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 
@@ -11,29 +12,21 @@ from filelock import FileLock, Timeout
 
 from clrl.config.files import dump_yaml, read_yaml
 from clrl.config.run import FORMAT, RunConfig
-from clrl.errors import InputError
+from clrl.errors import InputError, TrainingError, naming_disk_faults, require_known_format
 from clrl.experiment import checkpoint
 from clrl.experiment.migrations import upgrade_config
+from clrl.experiment.parts import drop_passing
+from clrl.experiment.writing import PARTIAL, write_whole
 from clrl.settings import blaming
 
-_LOCK, _PARTIAL = ".lock", ".partial"
+_LOCK = ".lock"
+# In the order in which they come about: a stretch ends, its row is scored, and the next stretch goes on.
+_STAGES = ("-unscored", "", "-onward")
 
 
 def slug(name: str) -> str:
     """A user's name as part of a path."""
     return re.sub(r"[^\w-]+", "-", name)[:50].strip("-") or "unnamed"
-
-
-def write_whole(path: Path, content: bytes) -> None:
-    """However the process ends, the file is either as it was or complete."""
-    partial = path.with_name(_PARTIAL)
-    partial.parent.mkdir(exist_ok=True)
-    partial.unlink(missing_ok=True)
-    with partial.open("xb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
-    partial.replace(path)
 
 
 class RunFolder:
@@ -52,8 +45,7 @@ class RunFolder:
             data = read_yaml(self.config_file, max_bytes=2**24)
             if not isinstance(data.get("format"), int):
                 raise InputError("is not the config of a run")
-            if data["format"] > FORMAT:
-                raise InputError(f"has format {data['format']}, and this clrl reads up to {FORMAT}. Upgrade clrl")
+            require_known_format(data["format"], FORMAT)
             return RunConfig.model_validate(upgrade_config(data))
 
     def write_config(self, config: RunConfig) -> None:
@@ -69,13 +61,17 @@ class RunFolder:
                 )
             return stored
         if self.path.exists() and (
-            self.path.is_file() or {each.name for each in self.path.iterdir()} - {_LOCK, _PARTIAL}
+            self.path.is_file() or {each.name for each in self.path.iterdir()} - {_LOCK, PARTIAL}
         ):
             raise InputError(f"{self.path} is in use for something that is not a run. Choose another --out")
         return None
 
     @contextmanager
     def locked(self) -> Iterator[None]:
+        """For writing. It is refused to a second process, and where a link would carry writes elsewhere."""
+        for link in filter(Path.is_symlink, self.path.rglob("*")):
+            if not Path(os.path.realpath(link)).is_relative_to(os.path.realpath(self.path)):
+                raise InputError(f"{link} is a link that leads out of the run. Link the run's whole folder instead")
         lock = FileLock(self.path / _LOCK)
         try:
             self.path.mkdir(parents=True, exist_ok=True)
@@ -85,7 +81,12 @@ class RunFolder:
         except OSError as error:
             raise InputError(f"{self.path} cannot be written: {error.strerror}") from None
         try:
-            yield
+            with naming_disk_faults(self.path):
+                yield
+        except TrainingError as error:
+            if newest := self.newest_checkpoint():
+                error.add_note(f"The last good checkpoint is kept: {newest}")
+            raise
         finally:
             lock.release()
 
@@ -93,24 +94,45 @@ class RunFolder:
         """The agent after that many stretches."""
         return self._checkpoints / f"stretch-{stretch:04}.safetensors"
 
-    def _midway_file(self, stretch: int) -> Path:
+    def unscored_file(self, stretch: int) -> Path:
+        """The agent after that many stretches, while its tasks are being scored."""
+        return self._checkpoints / f"stretch-{stretch:04}-unscored.safetensors"
+
+    def midway_file(self, stretch: int) -> Path:
         """The agent partway through the stretch that follows."""
         return self._checkpoints / f"stretch-{stretch:04}-onward.safetensors"
 
+    def _checkpoint_files(self) -> list[Path]:
+        """From the oldest to the newest."""
+        return sorted(filter(_place, self._checkpoints.glob("stretch-*.safetensors")), key=_place)
+
     def newest_checkpoint(self) -> Path | None:
-        return max(self._checkpoints.glob("stretch-*.safetensors"), key=_order, default=None)
+        return next(reversed(self._checkpoint_files()), None)
+
+    def save(self, file: Path, state: dict[str, Any]) -> None:
+        checkpoint.write(file, state, lasting=_is_boundary(file))
+        self.tidy()
 
     def save_boundary(self, stretch: int, state: dict[str, Any]) -> None:
-        write_whole(self.boundary_file(stretch), checkpoint.encode(state | {"format": FORMAT}))
-        self._midway_file(stretch - 1).unlink(missing_ok=True)
+        self.save(self.boundary_file(stretch), state)
 
-    def save_midway(self, stretch: int, state: dict[str, Any]) -> None:
-        write_whole(self._midway_file(stretch), checkpoint.encode(state | {"format": FORMAT}))
+    def tidy(self) -> None:
+        """Keep only the boundaries and the newest checkpoint."""
+        if files := self._checkpoint_files():
+            needed = checkpoint.parts_of(files[-1])
+            for file in filterfalse(_is_boundary, files[:-1]):
+                file.unlink()
+            drop_passing(self._checkpoints, needed)
 
     def reference(self, task: int) -> "RunFolder":
         return RunFolder(self.path / "reference" / f"task-{task + 1}")
 
 
-def _order(path: Path) -> tuple[int, bool]:
-    match = re.fullmatch(r"stretch-(\d+)(-onward)?", path.stem)
-    return (int(match[1]), bool(match[2])) if match else (-1, False)
+def _place(file: Path) -> tuple[int, ...]:
+    """Where a checkpoint stands in the run. Empty for a file that is not ours, such as a user's copy of one."""
+    match = re.fullmatch(rf"stretch-(\d+)({'|'.join(_STAGES)})", file.stem)
+    return (int(match[1]), _STAGES.index(match[2])) if match else ()
+
+
+def _is_boundary(file: Path) -> bool:
+    return not _STAGES[_place(file)[1]]

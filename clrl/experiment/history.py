@@ -3,13 +3,15 @@
 A line of `history.jsonl` has a `kind`, the agent's `step` and the `time`. An `evaluation` has a task's episodes,
 and the `row` of the matrices if it was at a boundary. `training` has losses and speed. A `boundary` closes a row,
 and has what callbacks `recorded`.
-`views` are grids that a method asked to have drawn.
+`views` are grids that a method asked to have drawn. `restart` counts the `episodes` that a resume could not replay.
 """
 
 import json
 import os
 import time
+from collections.abc import Iterator
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -23,19 +25,30 @@ Record = dict[str, Any]
 
 
 class History:
+    """`cells` has the mean return and the success for each row and task. The episodes themselves stay on disk."""
+
     def __init__(self, path: Path, config: RunConfig, length: int) -> None:
         """Opens the first `length` bytes: what came after them was never checkpointed, and will be done again."""
         self._path, self.length = path, length
         self._tasks = [(task, config.tasks[task.label]) for task in config.sequence.distinct]
-        self.records: list[Record] = []
+        self.restarted_episodes = 0
         self.boundaries: list[Record] = []
-        self.cells: dict[tuple[int, int], Record] = {}
+        self.cells: dict[tuple[int, int], tuple[float, float | None]] = {}
         self._points: list[dict[int, float]] = [{} for _ in self._tasks]
-        content = path.read_bytes()[:length] if path.exists() else b""
-        if len(content) < length:
+        if length > (path.stat().st_size if path.exists() else 0):
             raise InputError(f"{path} is shorter than the run's checkpoint says it was")
-        for line in content.splitlines():
-            self._index(json.loads(line))
+        try:
+            for record in self.records:
+                self._index(record)
+        except (ValueError, LookupError, TypeError) as error:
+            raise InputError(f"{path} is damaged: {type(error).__name__}: {error}") from None
+
+    @property
+    def records(self) -> Iterator[Record]:
+        if self.length:
+            with self._path.open("rb") as file:
+                while line := file.readline(self.length - file.tell()):
+                    yield json.loads(line)
 
     def add(self, kind: str, step: int, **fields: Any) -> Record:
         record = {"kind": kind, "step": step, "time": round(time.time(), 3), **fields}
@@ -52,16 +65,20 @@ class History:
         return self.length
 
     def _index(self, record: Record) -> None:
-        self.records.append(record)
         if record["kind"] == "boundary":
             self.boundaries.append(record)
+        elif record["kind"] == "restart":
+            self.restarted_episodes += record["episodes"]
         elif record["kind"] == "evaluation":
             self._points[record["task"]][record["step"]] = self.score(record)
             if record["row"] is not None:
-                self.cells[record["row"], record["task"]] = record
+                self.cells[record["row"], record["task"]] = fmean(record["returns"]), record["success"]
 
     def score(self, evaluation: Record) -> float:
         return score(Episodes(evaluation["returns"], evaluation["success"]), *self._tasks[evaluation["task"]])
+
+    def scores_at(self, step: int) -> list[float]:
+        return [points[step] for points in self._points]
 
     def life(self, stretches: int | None = None) -> Life:
         """Up to the end of that many stretches, or of all so far."""
@@ -69,7 +86,7 @@ class History:
         steps = [boundary["step"] for boundary in boundaries]
         curves = [Curve(*map(np.array, zip(*sorted(points.items()), strict=True))) for points in self._points]
         return Life(
-            np.array([[points[step] for points in self._points] for step in steps]),
+            np.array([self.scores_at(step) for step in steps]),
             [boundary["trained"] for boundary in boundaries[1:]],
             steps,
             [curve.between(0, steps[-1]) for curve in curves],

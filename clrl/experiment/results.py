@@ -4,15 +4,15 @@ import json
 import math
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from statistics import fmean
 from typing import Any, Self
 
 import numpy as np
 
 from clrl import metrics
 from clrl.config.run import FORMAT, RunConfig
-from clrl.errors import InputError
+from clrl.errors import InputError, require_known_format
 from clrl.experiment.history import History
+from clrl.settings import blaming
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +40,7 @@ class Result:
     stored_bytes: int
     seconds: float
     recorded: dict[str, list[float | None]] = field(repr=False, default_factory=dict)
+    restarted_episodes: int = field(repr=False, default=0)
 
     @classmethod
     def of(
@@ -57,9 +58,9 @@ class Result:
             path=path,
             tasks=names,
             trained=[None if task is None else names[task] for task in life.trained],
-            returns=np.array([[fmean(cell["returns"]) for cell in row] for row in cells]),
+            returns=np.array([[mean_return for mean_return, _ in row] for row in cells]),
             scores=life.scores,
-            success=np.array([[cell["success"] for cell in row] for row in cells], float),
+            success=np.array([[success for _, success in row] for row in cells], float),
             metrics=metrics.compute(life, reference_auc) | own_metrics,
             steps=last["step"],
             boundaries=list(life.boundaries),
@@ -69,6 +70,7 @@ class Result:
             reference_auc=np.array(reference_auc or [np.nan] * len(names)),
             steps_to_threshold=metrics.steps_to_threshold(life, config.sequence.evaluation.threshold),
             recorded={tag: [row.get(tag) for row in recorded] for each in recorded for tag in each},
+            restarted_episodes=history.restarted_episodes,
             **{key: last[key] for key in ("parameters", "stored_bytes", "seconds")},
         )
 
@@ -79,11 +81,15 @@ class Result:
     def read(cls, file: Path) -> Self:
         try:
             data = json.loads(file.read_bytes())
+            with blaming(str(file)):
+                require_known_format(data["format"], FORMAT)
             for each in fields(cls):
                 if each.type is np.ndarray:
                     data[each.name] = np.array(data[each.name], float)
             del data["format"]
             return cls(path=file.parent, **data)
+        except InputError:
+            raise
         except (ValueError, KeyError, TypeError) as error:
             raise InputError(f"{file} is damaged ({error}). Delete it, and it is made again from the history") from None
 

@@ -21,13 +21,15 @@ from clrl.config.resolve import AgentLike, SequenceLike, resolve_agent, resolve_
 from clrl.config.run import RunConfig
 from clrl.errors import InputError
 from clrl.evaluation import find_facts
+from clrl.experiment import footprint
 from clrl.experiment.branching import Branch
 from clrl.experiment.callbacks import BoundaryCallback, Callbacks, Metric
 from clrl.experiment.display import Display
-from clrl.experiment.folder import RunFolder, slug, write_whole
+from clrl.experiment.folder import RunFolder, slug
 from clrl.experiment.loop import Loop
 from clrl.experiment.machine import choose_device, describe_launch, find_device, limited_threads
 from clrl.experiment.results import Result
+from clrl.experiment.writing import write_whole
 from clrl.generators import Stream, generator, seeded_globals
 from clrl.metrics import names as metric_names
 from clrl.settings import blaming
@@ -91,8 +93,9 @@ class _Trainer:
 
     def run(self, config: RunConfig, folder: RunFolder | None, reference: bool) -> Result:
         with seeded_globals(generator(config.seed, Stream.GLOBAL)):
+            footprint.require_room_for_network(config, self.device)
             agent = self._new_agent(config)
-            agent.schedule(config.sequence.stretches())
+            need = footprint.require_room(agent, agent.schedule(config.sequence.stretches()))
             agent.state_dict()  # A method whose state cannot be kept is refused now.
             spelled_out = self.settings.model_copy(update={"methods": [spec_of(method) for method in agent.methods]})
             config = config.model_copy(update={"agent": spelled_out})
@@ -100,6 +103,8 @@ class _Trainer:
                 self.display.say(f"{name} joins here, and knows nothing of the stretches before.")
             folder = folder or _default_folder(config, agent)
             _stored_run(folder, config, agent)
+            if need >= 2**30:
+                self.display.say(f"The agent takes up to about {footprint.show_bytes(need)} of memory.")
             with folder.locked():
                 return self._run_in(folder, config, agent, reference)
 

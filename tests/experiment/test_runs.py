@@ -15,7 +15,7 @@ import clrl
 from clrl import InputError, Method, Task
 from clrl.agents import Agent
 from clrl.config.files import presets, read_yaml
-from clrl.experiment import loop
+from clrl.evaluation import Evaluator
 from clrl.experiment.folder import RunFolder
 from tests.helpers import (
     DOOR_KEY,
@@ -49,9 +49,7 @@ def test_a_run_killed_between_rollouts_ends_the_same(agent, monkeypatch):
     assert outcome("killed") == outcome("whole")
 
 
-@pytest.mark.parametrize(
-    ("owner", "name", "every"), [(loop.Evaluator, "play", 5), (Path, "replace", 4), (Agent, "end", 2)]
-)
+@pytest.mark.parametrize(("owner", "name", "every"), [(Evaluator, "play", 5), (Path, "replace", 13), (Agent, "end", 2)])
 def test_a_run_killed_in_evaluation_saving_or_boundary_work_ends_the_same(owner, name, every, monkeypatch):
     quick(out="whole", agent="clone")
     assert train_with_kills(monkeypatch, owner, name, every, agent="clone") >= 1
@@ -158,7 +156,7 @@ def test_the_results_file():
     assert (stored["format"], stored["tasks"], stored["steps"]) == (2, [EMPTY, DOOR_KEY], 3 * 1008)
     assert {np.shape(stored[key]) for key in ("returns", "scores", "success")} == {(4, 2)}
     assert stored["metrics"] == result.metrics and stored["metrics"]["learning_transfer"] is None
-    assert {path.suffix for path in Path("run/checkpoints").iterdir()} == {".safetensors"}
+    assert {path.suffix for path in Path("run/checkpoints").glob("stretch*")} == {".safetensors"}
 
 
 def test_the_reference_is_the_same_agent_on_each_task_alone():

@@ -1,0 +1,27 @@
+"""The evaluators of a run's tasks, kept open from one use to the next as far as memory allows."""
+
+from clrl.config.run import RunConfig
+from clrl.envs.adapters import Adapter
+from clrl.evaluation import Evaluator
+
+# Of those that hold dozens of real environments each. The rest hold little more than a few arrays.
+_MOST_HEAVY = 16
+
+
+class Evaluators:
+    def __init__(self, config: RunConfig, adapters: list[Adapter]) -> None:
+        self._config, self._tasks, self._adapters = config, config.sequence.distinct, adapters
+        self._open: dict[int, Evaluator] = {}
+
+    def __getitem__(self, task: int) -> Evaluator:
+        sequence, seed = self._config.sequence, self._config.seed
+        evaluator = self._open.pop(task, None)
+        self._open[task] = evaluator or Evaluator(self._tasks[task], sequence.evaluation, seed, self._adapters[task])
+        heavy = [each for each, evaluator in self._open.items() if evaluator._simulator.has_infos]
+        for least_recent in heavy[:-_MOST_HEAVY]:
+            self._open.pop(least_recent).close()
+        return self._open[task]
+
+    def close(self) -> None:
+        while self._open:
+            self._open.popitem()[1].close()
