@@ -1,5 +1,6 @@
 """The commands. Each imports what it needs, so that help and mistakes in files come at once."""
 
+import io
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
@@ -37,6 +38,13 @@ Shuffle = Annotated[bool, Option("--shuffle", help="Give each seed its own order
 Jobs = Annotated[int | None, Option(min=1, help="Runs at a time. By default, as many as there are cores.")]
 Ray = Annotated[str | None, Option(metavar="ADDRESS", help="Train on the Ray cluster at HOST:PORT, or auto.")]
 RunsPerGpu = Annotated[int, Option(min=1, help="With --ray and --device cuda, how many runs share a GPU.")]
+
+
+@app.callback()
+def _print_any_name() -> None:
+    # Redirected on Windows, the output has a code page that lacks most of the world's letters.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 @contextmanager

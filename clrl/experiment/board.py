@@ -10,7 +10,7 @@ from statistics import fmean
 from typing import Any
 
 import numpy as np
-from tensorboard.compat.proto.event_pb2 import Event
+from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
 from torch.utils.tensorboard.summary import hparams
@@ -41,13 +41,17 @@ class Board:
     ) -> None:
         self._folder, self._history, self._names = folder, history, config.sequence.names
         self._n_stretches, self._measure = n_stretches, measure
-        self._file_name = f"events.out.tfevents.{int(time.time())}.clrl"
         self.reference_auc: list[float] | None = None
         self._config = config
 
     def rewrite(self) -> None:
+        # A TensorBoard that is running stalls if its file vanishes, so files are emptied, and go the next time.
         for file in list(self._folder.rglob("events.out.tfevents.*.clrl")):
-            file.unlink()
+            if file.stat().st_size:
+                file.write_bytes(b"")
+            else:
+                file.unlink()
+        self._file_name = f"events.out.tfevents.{time.time():.6f}.clrl"
         for summary in hparams(_describe(self._config), {f"metrics/{name}": 0 for name in _HEADLINE})[:2]:
             self._write("", 0, time.time(), summary)
         for record in sorted(self._history.records, key=lambda record: record["step"]):
@@ -102,6 +106,9 @@ class Board:
             writer = RecordWriter(file)
             if not file.tell():
                 writer.write(Event(wall_time=when, file_version="brain.Event:2").SerializeToString())
+                # This makes a running one drop what it read from the files before.
+                start = SessionLog(status=SessionLog.START)
+                writer.write(Event(wall_time=when, step=0, session_log=start).SerializeToString())
             writer.write(Event(wall_time=when, step=step, summary=summary).SerializeToString())
 
 

@@ -1,7 +1,7 @@
 """Using a run that is on disk."""
 
 import os
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
@@ -77,9 +77,14 @@ def _open(run: Run, stretch: int | None, device: str, trust: bool) -> tuple[Agen
     folder = RunFolder(run)
     config = folder.read_config()
     require_trust(folder, config, trust)
+    place = choose_device(device, config.agent, config.facts)[0]
+    if stretch is None and (newest := folder.newest_checkpoint()):
+        # A run in progress may replace its checkpoint while it is being read, so there is a second try.
+        with suppress(InputError):
+            return agent_at(newest, config.agent, config, place), config
     newest = folder.newest_checkpoint() if stretch is None else None
     file = newest or folder.boundary_file(require_boundary(folder, config, stretch))
-    return agent_at(file, config.agent, config, choose_device(device, config.agent, config.facts)[0]), config
+    return agent_at(file, config.agent, config, place), config
 
 
 def load(run: Run, *, stretch: int | None = None, device: str = "auto", trust: bool = False) -> Agent:

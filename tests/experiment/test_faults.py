@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
 from typer.testing import CliRunner
 
 import clrl
@@ -232,3 +233,31 @@ def test_a_run_too_large_for_the_machine_is_refused_before_it_starts(agent, over
     with pytest.raises(InputError, match=f"needs about .* has 64.0 GiB. The most goes to {cause}"):
         quick(agent=agent, overrides=overrides)
     assert not Path("run").exists()
+
+
+def test_a_tensorboard_that_is_running_shows_no_doubled_curves_after_a_resume(monkeypatch):
+    def steps():
+        return [event.step for event in live.Reload().Tensors(f"score/{EMPTY}")]
+
+    at_call(monkeypatch, Agent, "end", 2, lambda: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        quick()
+    live = EventAccumulator("run/tensorboard", tensor_size_guidance={"scalars": 0})
+    assert steps()
+    quick()
+    assert steps() == sorted(set(steps())) and steps()[-1] == 1280
+
+
+def test_a_run_loads_while_it_replaces_its_checkpoint(monkeypatch):
+    quick(agent="clone")
+    folder = RunFolder("run")
+    state = checkpoint.read(folder.boundary_file(2), CPU)
+    folder.save(folder.midway_file(2), state | {"ring": torch.zeros(2**13)})
+    at_call(monkeypatch, parts.Parts, "read", 1, lambda: folder.save(folder.midway_file(2), state))
+    assert clrl.load("run").learner.steps == 1280
+
+
+def test_a_name_that_the_outputs_encoding_lacks_is_escaped():
+    Path("a.yaml").write_bytes(f"tasks: [{{id: {EMPTY}, name: 迷路}}]\nevaluation: {{episodes: 1}}".encode())
+    result = CliRunner(charset="cp1252").invoke(app, ["train", "a.yaml", "--steps", "64", "--agent", "finetune"])
+    assert result.exit_code == 0 and r"\u8ff7" in result.stdout
