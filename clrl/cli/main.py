@@ -1,5 +1,6 @@
 """The commands. Each imports what it needs, so that help and mistakes in files come at once."""
 
+import io
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
@@ -10,7 +11,8 @@ import typer
 from typer import Argument, Option
 
 import clrl
-from clrl.errors import InputError, TrainingError
+from clrl import signals
+from clrl.errors import InputError, TrainingError, naming_disk_faults
 
 app = typer.Typer(
     help="Continual reinforcement learning: one agent, a sequence of tasks.",
@@ -38,24 +40,32 @@ Ray = Annotated[str | None, Option(metavar="ADDRESS", help="Train on the Ray clu
 RunsPerGpu = Annotated[int, Option(min=1, help="With --ray and --device cuda, how many runs share a GPU.")]
 
 
+@app.callback()
+def _print_any_name() -> None:
+    # Redirected on Windows, the output has a code page that lacks most of the world's letters.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+
+
 @contextmanager
 def _working() -> Iterator[None]:
     """Turns our errors into a message and a status, and keeps environments' prints out of the results."""
     try:
-        with redirect_stdout(sys.stderr):
+        with redirect_stdout(sys.stderr), naming_disk_faults("the output"):
             yield
     except (InputError, TrainingError) as error:
-        typer.echo(f"Error: {error}", err=True)
+        typer.echo("\n".join([f"Error: {error}", *getattr(error, "__notes__", ())]), err=True)
         raise typer.Exit(2 if isinstance(error, InputError) else 1) from None
 
 
 @contextmanager
 def _resumable() -> Iterator[None]:
     try:
-        yield
-    except KeyboardInterrupt:
+        with signals.handling():
+            yield
+    except (KeyboardInterrupt, signals.Terminated) as stop:
         typer.echo("Stopped. The same command goes on from the last checkpoint.", err=True)
-        raise typer.Exit(130) from None
+        raise typer.Exit(getattr(stop, "code", 130)) from None
 
 
 @app.command()
