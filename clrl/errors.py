@@ -2,10 +2,13 @@
 
 import errno
 import math
+import re
 import traceback
+import unicodedata
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
+from typing import Any
 
 _DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EIO)
 
@@ -54,11 +57,22 @@ def require_known_format(stored: int, newest: int) -> None:
         raise InputError(f"has format {stored}, and this clrl reads up to {newest}. Upgrade clrl")
 
 
+def folded(name: object) -> str:
+    """A name without what people vary as they type it: letter case, and what stands between its words."""
+    return re.sub(r"[-_\s]", "", unicodedata.normalize("NFKC", str(name)).casefold())
+
+
+def spelled(given: Any, valid: Iterable[Any]) -> Any:
+    """The one among `valid` that `given` is a spelling of, or else `given`."""
+    matches = [name for name in valid if folded(name) == folded(given)]
+    return matches[0] if len(matches) == 1 else given
+
+
 def unknown(kind: str, given: object, valid: Iterable[str]) -> InputError:
     """The error for a name that is not among `valid`, with the nearest one."""
     spellings = {name.casefold(): name for name in valid}
-    nearest = get_close_matches(str(given).casefold(), spellings, n=1, cutoff=0)
-    message = f"unknown {kind} {given!r}."
+    nearest = get_close_matches(unicodedata.normalize("NFKC", str(given)[:200]).casefold(), spellings, n=1, cutoff=0)
+    message = f"unknown {kind} {given!r:.300}."
     if nearest:
         message += f" Did you mean {spellings[nearest[0]]!r}?"
     if 1 < len(spellings) <= 16:

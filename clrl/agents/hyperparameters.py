@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Discriminator, Field, Tag, model_validator
+from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, model_validator
 
 from clrl.settings import Count, NonNegative, Positive, Settings, Share, Whole
 
@@ -112,6 +112,7 @@ class DQNHyperparameters(OffPolicyHyperparameters):
 
 
 def _check_learned(text: str) -> str:
+    text = text.lower()
     if not ((learned := re.fullmatch(r"auto(?:_(\d+\.?\d*(?:e-?\d)?))?", text)) and float(learned[1] or 1) > 0):
         raise ValueError(f"expected a positive number, auto, or auto_0.1 to start from 0.1, got {text!r}")
     return text
@@ -127,7 +128,8 @@ class SACHyperparameters(OffPolicyHyperparameters):
     buffer_size: Count = 1_000_000
     ent_coef: Annotated[Annotated[Positive, Tag("<plain>")] | Annotated[_Learned, Tag("<auto>")], _AUTO_OR_NOT] = "auto"
     target_entropy: Annotated[
-        Annotated[float, Tag("<plain>")] | Annotated[Literal["auto"], Tag("<auto>")], _AUTO_OR_NOT
+        Annotated[float, Tag("<plain>")] | Annotated[Literal["auto"], BeforeValidator(str.lower), Tag("<auto>")],
+        _AUTO_OR_NOT,
     ] = "auto"
 
 

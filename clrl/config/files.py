@@ -2,15 +2,26 @@
 
 import io
 import os
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
 from ruamel.yaml import YAML, YAMLError
-from ruamel.yaml.events import CollectionEndEvent, CollectionStartEvent
 
-from clrl.errors import InputError
+from clrl.config import typed
+from clrl.config.limits import LimitedComposer
+from clrl.errors import InputError, folded
 
-MAX_BYTES, MAX_DEPTH, MAX_VALUES = 2**20, 32, 1_000_000
+MAX_BYTES = 2**20
+# A run's config spells out every alias and default, and has each task's facts.
+_STORED_BYTES, _STORED_VALUES = 2**26, 10**7
+
+_PLAINER = {
+    r"'\t'": "YAML is laid out with spaces, not tabs",
+    "mapping values are not allowed": "a `key: value` cannot start here. Check this line and the one above for "
+    "their indentation, a space after each key's colon, and quotes around text that has a colon",
+    "found another document": "a second document starts here, and a file holds one",
+}
 
 _PACKAGE = Path(__file__).parent.parent
 # A wheel carries the presets inside the package. A checkout has them beside it.
@@ -21,7 +32,9 @@ def presets(kind: Literal["envs", "agents"]) -> dict[str, Path]:
     return {path.stem: path for path in sorted((_PRESETS / kind).glob("*.yaml"), key=lambda path: path.stem)}
 
 
-def read_yaml(path: Path, max_bytes: int = MAX_BYTES) -> dict[str, Any]:
+def read_yaml(path: Path, is_stored: bool = False) -> dict[str, Any]:
+    """A file that a person wrote, or one that clrl stored."""
+    max_bytes = _STORED_BYTES if is_stored else MAX_BYTES
     try:
         with path.open("rb") as file:
             content = file.read(max_bytes + 1)
@@ -29,52 +42,34 @@ def read_yaml(path: Path, max_bytes: int = MAX_BYTES) -> dict[str, Any]:
         raise InputError(f"cannot be read: {error.strerror}") from None
     if len(content) > max_bytes:
         raise InputError(f"is over the limit of {max_bytes // 2**20} MiB")
-    data = parse_yaml(content)
+    data = parse_yaml(content, is_stored=is_stored)
     if not isinstance(data, dict):
         raise InputError("is empty" if data is None else f"expected `key: value` pairs, got {data!r:.60}")
-    # A key with nothing after it, as when its lines are commented out, counts as left out.
-    return {key: value for key, value in data.items() if value is not None}
-
-
-def parse_yaml(content: bytes | str) -> Any:
-    try:
-        depth = 0
-        for event in YAML(typ="safe", pure=True).parse(content):
-            depth += isinstance(event, CollectionStartEvent) - isinstance(event, CollectionEndEvent)
-            _check_depth(depth)
-        data = YAML(typ="safe", pure=True).load(content)
-    except InputError:
-        raise
-    except (YAMLError, ValueError) as error:
-        pasted = isinstance(content, bytes) and "\N{NO-BREAK SPACE}".encode() in content
-        raise InputError(_explain(error) + (". It has no-break spaces: retype them" if pasted else "")) from None
-    _check_expansion(data)
     return data
 
 
-def _check_depth(depth: int) -> None:
-    if depth > MAX_DEPTH:
-        raise InputError(f"is nested deeper than the limit of {MAX_DEPTH}")
-
-
-def _check_expansion(data: Any) -> None:
-    """Aliases can make a small file huge, or endless."""
-    level, count, depth = [data], 0, 0
-    while level := [each for each in level if isinstance(each, dict | list)]:
-        count, depth = count + sum(map(len, level)), depth + 1
-        _check_depth(depth)
-        if count > MAX_VALUES:
-            raise InputError(f"its aliases expand to over the limit of {MAX_VALUES:,} values")
-        level = [item for each in level for item in (each.values() if isinstance(each, dict) else each)]
+def parse_yaml(content: bytes | str, key: str = "", is_stored: bool = False) -> Any:
+    """`key` is the dotted path of the setting that `content` is the value of."""
+    yaml: Any = YAML(typ="safe", pure=True)
+    yaml.Composer = partial(LimitedComposer, most=_STORED_VALUES if is_stored else None)
+    yaml.Constructor = typed.Constructor
+    try:
+        node = yaml.compose(content)
+        if node and not is_stored:
+            node = typed.as_meant(node, tuple(folded(each) for each in key.split(".") if each and not each.isdecimal()))
+        return node and yaml.constructor.construct_document(node)
+    except InputError:
+        raise
+    except (YAMLError, ValueError, KeyError, TypeError) as error:
+        pasted = isinstance(content, bytes) and "\N{NO-BREAK SPACE}".encode() in content
+        raise InputError(_explain(error) + (". It has no-break spaces: retype them" if pasted else "")) from None
 
 
 def _explain(error: Exception) -> str:
     if mark := getattr(error, "problem_mark", None):
-        problem = str(getattr(error, "problem", ""))
-        return f"line {mark.line + 1}: " + (
-            "YAML is indented with spaces, not tabs" if r"'\t'" in problem else problem[:200]
-        )
-    if getattr(error, "encoding", "unicode") != "unicode":
+        problem = str(getattr(error, "problem", ""))[:200]
+        return f"line {mark.line + 1}: " + next((_PLAINER[each] for each in _PLAINER if each in problem), problem)
+    if getattr(error, "encoding", "unicode") != "unicode" or getattr(error, "character", None) == 0:
         return "is not UTF-8 text. Save it as UTF-8"
     return f"is not valid YAML: {str(error).splitlines()[0]}"
 

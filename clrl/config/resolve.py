@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from clrl.agents.settings import AgentConfig
 from clrl.config.files import parse_yaml, presets, read_yaml
 from clrl.envs.sequence import Sequence, Task
-from clrl.errors import InputError, unknown
+from clrl.errors import InputError, folded, spelled, unknown
 from clrl.settings import Settings, blaming
 
 SequenceLike = (
@@ -45,7 +45,7 @@ def resolve_agent(given: AgentLike) -> AgentConfig:
     if isinstance(given, str | os.PathLike):
         if path := _find_file(given, presets("agents")):
             agent = _read(AgentConfig, path)
-            return agent.model_copy(update={"methods": [_beside(path, method) for method in agent.methods]})
+            return agent.model_copy(update={"methods": [_as_known(path, method) for method in agent.methods]})
         raise unknown("agent", given, presets("agents"))
     if not isinstance(given, dict | AgentConfig):
         given = {"methods": list(given) if isinstance(given, list | tuple) else [given]}
@@ -53,11 +53,12 @@ def resolve_agent(given: AgentLike) -> AgentConfig:
         return AgentConfig.model_validate(given)
 
 
-def _beside(agent_file: Path, method: Any) -> Any:
-    """`file.py:Class` in an agent file means the file next to it."""
+def _as_known(agent_file: Path, method: Any) -> Any:
+    """`file.py:Class` in an agent file means the file next to it, and `OnlineEWC` means `online-ewc`."""
     if not isinstance(method, dict):
         return method
-    return {str(agent_file.parent / name) if ".py:" in name else name: options for name, options in method.items()}
+    ((name, options),) = method.items()
+    return {str(agent_file.parent / name) if ".py:" in name else spelled(name, presets("agents")): options}
 
 
 def _find_file(given: str | os.PathLike[str], by_name: dict[str, Path]) -> Path | None:
@@ -66,12 +67,14 @@ def _find_file(given: str | os.PathLike[str], by_name: dict[str, Path]) -> Path 
     path = Path(given).expanduser()
     # `os.path.isfile`, because a long list of ids is too long a name for `Path.is_file`.
     is_file = path.suffix.lower() in (".yaml", ".yml") or os.path.isfile(path)  # noqa: PTH113
-    return path if is_file or not isinstance(given, str) else None
+    return path if is_file or not isinstance(given, str) else by_name.get(spelled(given, by_name))
 
 
 def _read(kind: type[_Kind], path: Path) -> _Kind:
     with blaming(str(path)):
-        return kind.model_validate({"name": path.stem, **read_yaml(path)})
+        data = read_yaml(path)
+        is_named = any(folded(key) == "name" and value is not None for key, value in data.items())
+        return kind.model_validate(data if is_named else data | {"name": path.stem})
 
 
 def with_steps(sequence: Sequence, steps: int | float | str) -> Sequence:
@@ -86,11 +89,11 @@ def parse_overrides(assignments: list[str]) -> dict[str, Any]:
     for assignment in assignments:
         key, equals, value = assignment.partition("=")
         with blaming(f"--set {assignment}"):
-            if not equals:
+            if not (equals and value.strip()):
                 raise InputError("expected KEY=VALUE")
             if key.strip() in overrides:
                 raise InputError("this key is set twice")
-            overrides[key.strip()] = parse_yaml(value)
+            overrides[key.strip()] = parse_yaml(value, key)
     return overrides
 
 
@@ -138,6 +141,7 @@ def _replaced(holder: Any, path: list[str], value: Any) -> Any:
             raise unknown("position", key, map(str, range(len(holder))))
         return [_replaced(item, rest, value) if index == int(key) else item for index, item in enumerate(holder)]
     fields = dict(holder) if isinstance(holder, dict | Settings) else {}
+    key = spelled(key, fields)
     # What was never set stays so, and can still take the default that suits the tasks.
     kept = {name: fields[name] for name in holder.model_fields_set} if isinstance(holder, Settings) else fields
     return {**kept, key: _replaced(fields.get(key), rest, value)}

@@ -42,7 +42,7 @@ class RunFolder:
         if not self.config_file.is_file():
             raise InputError(f"{self.path} is not a run: it has no config.yaml")
         with blaming(str(self.config_file)):
-            data = read_yaml(self.config_file, max_bytes=2**24)
+            data = read_yaml(self.config_file, is_stored=True)
             if not isinstance(data.get("format"), int):
                 raise InputError("is not the config of a run")
             require_known_format(data["format"], FORMAT)
