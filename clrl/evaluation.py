@@ -46,11 +46,13 @@ class Evaluator:
 
     def __init__(self, task: Task, settings: Evaluation, seed: int, adapter: Adapter | None = None) -> None:
         self._settings, self._seed = settings, seed
+        # With no agent, it is random play that finds a score range, which noise must not move.
         task = task if adapter else task.model_copy(update={"noise": None})
         self._seeds = evaluation_seeds(task, settings.episodes)
         with seeded_globals(generator(seed, Stream.EVALUATION)):
             simulator = make_simulator(task, settings.episodes, settings.episodes, _PLAIN_WIDTH)
         self._simulator = as_met(simulator, task, adapter and adapter.facts, adapter)
+        self.holds_environments = simulator.has_infos
         self.final_states: list[np.ndarray] = []
 
     @torch.no_grad()

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from clrl import streams
+
 # Where the reference learns almost at once, dividing by what it leaves would only magnify noise.
 LEAST_HEADROOM = 0.05
 
@@ -67,7 +69,8 @@ def compute(life: Life, reference_auc: Sequence[float] | None = None) -> dict[st
 
 
 def names() -> list[str]:
-    return list(compute(Life(np.zeros((2, 1)), [0], [0, 1], [Curve(np.arange(2), np.zeros(2))])))
+    """Of all that a run reports."""
+    return [*compute(Life(np.zeros((2, 1)), [0], [0, 1], [Curve(np.arange(2), np.zeros(2))])), *streams.NAMES]
 
 
 def _latest_stretches(life: Life) -> np.ndarray:

@@ -71,6 +71,11 @@ class Agent:
             )
         return stretches
 
+    def admit(self, task: int) -> None:
+        """The task has been chosen from a pool, and is the next to start."""
+        if isinstance(self._telling, Labels):
+            self._telling.admit(task)
+
     def start(self, stretch: Stretch, envs: Envs, spent: int = 0) -> None:
         """`spent` of the stretch's steps went into choosing it."""
         learner, self._task = self.learner, stretch.task

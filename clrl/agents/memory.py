@@ -13,23 +13,23 @@ class Reservoir:
     """A uniform sample of at most `capacity` of all the rows added."""
 
     def __init__(self, capacity: int) -> None:
-        self._capacity = capacity
+        self.capacity = capacity
         self._kept: Batch | None = None
         self.seen = 0
 
     def add(self, batch: Batch, rng: np.random.Generator) -> None:
-        room = max(self._capacity - self.seen, 0)
+        room = max(self.capacity - self.seen, 0)
         if self._kept is None:
             self._kept = Batch(
-                **{name: each.new_empty(self._capacity, *each.shape[1:]) for name, each in vars(batch).items()}
+                **{name: each.new_empty(self.capacity, *each.shape[1:]) for name, each in vars(batch).items()}
             )
         for name, column in vars(batch).items() if room else ():
             vars(self._kept)[name][self.seen : self.seen + len(batch)] = column[:room]
         # Latest first, because of two rows that draw one slot the later stays.
         rows = np.arange(room, len(batch))[::-1]
         draws = (rng.random(len(rows)) * (self.seen + rows + 1)).astype(np.int64)
-        slots, winners = np.unique(draws[draws < self._capacity], return_index=True)
-        for name, column in vars(batch[rows[draws < self._capacity][winners]]).items():
+        slots, winners = np.unique(draws[draws < self.capacity], return_index=True)
+        for name, column in vars(batch[rows[draws < self.capacity][winners]]).items():
             vars(self._kept)[name].index_copy_(0, torch.from_numpy(slots).to(column.device), column)
         self.seen += len(batch)
 
@@ -53,20 +53,20 @@ class Recent:
     """The last `capacity` rows added."""
 
     def __init__(self, capacity: int) -> None:
-        self._capacity = capacity
+        self.capacity = capacity
         self._batches: deque[Batch] = deque()
         self._rows = 0
 
     def add(self, batch: Batch) -> None:
         self._batches.append(batch)
         self._rows += len(batch)
-        while self._rows - len(self._batches[0]) >= self._capacity:
+        while self._rows - len(self._batches[0]) >= self.capacity:
             self._rows -= len(self._batches.popleft())
 
     def take(self) -> Batch:
         """Hand over the rows and start again."""
         batches, self._batches, self._rows = self._batches, deque(), 0
-        return Batch.join(batches)[-self._capacity :]
+        return Batch.join(batches)[-self.capacity :]
 
     def state_dict(self) -> dict[str, Any]:
         return {"batches": [vars(batch) for batch in self._batches]}
@@ -83,7 +83,7 @@ class TaskMemory:
     """
 
     def __init__(self, capacity: int, max_bytes: int = 2**62, evenly: bool = True) -> None:
-        self._capacity, self._max_bytes, self._evenly = capacity, max_bytes, evenly
+        self.capacity, self.max_bytes, self._evenly = capacity, max_bytes, evenly
         self.rows: Batch | None = None
 
     @property
@@ -93,7 +93,7 @@ class TaskMemory:
     def store(self, batch: Batch, rng: np.random.Generator) -> None:
         rows = batch if self.rows is None else Batch.join([self.rows, batch])
         capacity, groups = (
-            min(self._capacity, self._max_bytes // rows[:1].nbytes),
+            min(self.capacity, self.max_bytes // rows[:1].nbytes),
             rows.tasks.cpu().numpy() * self._evenly,
         )
         keys = rows.keys.cpu().numpy() if "keys" in vars(rows) else np.zeros(len(rows))

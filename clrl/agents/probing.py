@@ -1,5 +1,8 @@
 """Trying policies on the task in training, at the cost of its steps."""
 
+from collections.abc import Callable
+
+from clrl.agents.batch import Batch
 from clrl.agents.learner import Learner
 from clrl.agents.networks import Network
 
@@ -7,17 +10,18 @@ _CHUNK = 256
 
 
 def probe(learner: Learner, candidates: list[Network], share: float) -> list[float]:
-    """Each candidate's reward per episode, from fresh ones. Together they use `share` of the stretch.
+    """Each candidate's `trial`. Together they use `share` of the stretch."""
+    n_steps = int(share * learner.stretch_steps) // (learner.envs.num_envs * len(candidates))
+    return [trial(learner, candidate, n_steps) for candidate in candidates]
 
-    An episode that the probe cuts short counts with what it had by then.
-    """
-    n_envs, returns = learner.envs.num_envs, []
-    n_steps = int(share * learner.stretch_steps) // (n_envs * len(candidates))
-    for candidate in candidates:
-        total, episodes = 0.0, n_envs
-        for done in range(0, n_steps, _CHUNK):
-            played = learner.collect(min(n_steps - done, _CHUNK), candidate)
-            total, episodes = total + float(played.rewards.sum()), episodes + int(played.ends.sum())
-        returns.append(total / episodes)
-        learner.envs.reset()
-    return returns
+
+def trial(learner: Learner, network: Network, n_steps: int, observe: Callable[[Batch], None] | None = None) -> float:
+    """The reward per episode, from fresh ones. An episode that is cut short counts with what it had by then."""
+    total, episodes = 0.0, learner.envs.num_envs
+    for done in range(0, n_steps, _CHUNK):
+        played = learner.collect(min(n_steps - done, _CHUNK), network)
+        total, episodes = total + float(played.rewards.sum()), episodes + int(played.ends.sum())
+        if observe:
+            observe(played)
+    learner.envs.reset()
+    return total / episodes

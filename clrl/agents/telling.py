@@ -30,7 +30,7 @@ def check_told(methods: list[Method], found: Told, told: Told) -> None:
 
 
 class Labels:
-    """The true labels, numbered in the order that the tasks are met. Methods with a part per task count on that."""
+    """The true labels, in the order that the tasks are met. Methods with a part per task count on that order."""
 
     def __init__(self, learner: Learner) -> None:
         self._learner, self._met = learner, list[int]()
@@ -39,14 +39,16 @@ class Labels:
     def number(self, column: int) -> int:
         return self._columns.index(column) if column < len(self._columns) else column
 
-    def meet(self, column: int) -> int:
+    meet = number
+
+    def admit(self, column: int) -> None:
+        """Give a task from a pool the next number, unless it has had one."""
         if column not in self._met:
             learner, old, new = self._learner, self.number(column), len(self._met)
             by_number: list[list[Any]] = [self._columns, learner.task_names, learner.task_spaces, learner.score_ranges]
             for each in by_number:
                 each[old], each[new] = each[new], each[old]
             self._met.append(column)
-        return self.number(column)
 
     def relabel(self, envs: Envs, number: int) -> None:
         envs.tasks[:] = number
@@ -56,7 +58,7 @@ class Labels:
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         for column in state["met"]:
-            self.meet(column)
+            self.admit(column)
 
 
 class Guesses:

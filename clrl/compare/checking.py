@@ -1,12 +1,11 @@
 """What `train` would refuse, found for every cell before any trains."""
 
 from dataclasses import dataclass, field
+from functools import partial
 
 import torch
 
-from clrl.agents.agent import Agent
 from clrl.agents.defaults import suited
-from clrl.agents.registry import spec_of
 from clrl.agents.settings import AgentConfig
 from clrl.compare.plan import Cell
 from clrl.config.run import RunConfig
@@ -16,6 +15,7 @@ from clrl.errors import InputError
 from clrl.evaluation import find_facts
 from clrl.experiment.folder import RunFolder
 from clrl.experiment.machine import limited_threads
+from clrl.experiment.preparing import prepare
 from clrl.generators import Stream, generator, seeded_globals
 from clrl.report.names import SHUFFLED
 from clrl.settings import blaming, given_fields
@@ -32,13 +32,11 @@ class Checker:
         """The config that the cell's run will have."""
         with limited_threads(1), seeded_globals(generator(0, Stream.GLOBAL)), blaming(f"agent {cell.agent.name}"):
             facts = {task.label: self._facts_of(task) for task in cell.sequence.distinct}
-            if (key := repr((given_fields(cell.agent), sorted(facts.items(), key=str)))) not in self._agents:
-                settings = suited(cell.agent, facts)
-                agent = Agent(settings, facts, cell.seed, torch.device("cpu"))
-                agent.schedule(cell.sequence.stretches())
-                agent.state_dict()
-                self._agents[key] = settings.model_copy(update={"methods": list(map(spec_of, agent.methods))})
-            return RunConfig(seed=cell.seed, sequence=cell.sequence, agent=self._agents[key], tasks=facts, launches=[])
+            config = partial(RunConfig, seed=cell.seed, sequence=cell.sequence, tasks=facts, launches=[])
+            if (key := repr((given_fields(cell.agent), cell.sequence))) not in self._agents:
+                settings = suited(cell.agent, facts, cell.sequence.told)
+                self._agents[key] = prepare(config(agent=settings), torch.device("cpu"))[1].agent
+            return config(agent=self._agents[key])
 
     def _facts_of(self, task: Task) -> TaskFacts:
         if repr(task) not in self._facts:

@@ -12,7 +12,7 @@ from clrl.envs.sequence import Sequence
 from clrl.envs.spaces import TaskFacts
 from clrl.settings import Settings, Whole
 
-FORMAT = 2
+FORMAT = 3
 
 
 class RunConfig(Settings):
@@ -53,6 +53,11 @@ class RunConfig(Settings):
 
     def stretch_differences(self, stored: "RunConfig", count: int) -> list[str]:
         """Of the earliest that differs, among the first `count` of the `stored` run."""
+        if self.sequence.order != "fixed":
+            # Every task of a pool has a part in each choice.
+            if len(self.sequence.tasks) != len(stored.sequence.tasks):
+                return [f"it chose among {len(stored.sequence.tasks)} tasks, and this has {len(self.sequence.tasks)}"]
+            count = max(count, len(stored.sequence.tasks))
         for number, (old, new) in enumerate(zip_longest(_stretches(stored)[:count], _stretches(self)), 1):
             if old and not new:
                 return [f"it has {count} stretches, and this has {number - 1}"]
@@ -70,7 +75,7 @@ def _settings(config: RunConfig) -> dict[str, Any]:
         **config.agent.model_dump(mode="json", exclude={"name", "description"}),
         "methods": {name: options for method in config.agent.methods for name, options in method.items()},
         "method order": config.method_names,
-        **config.sequence.model_dump(mode="json", include={"told", "evaluation", "layouts"}),
+        **config.sequence.model_dump(mode="json", exclude={"name", "description", "steps", "cycles", "drift", "tasks"}),
     }
 
 
@@ -80,6 +85,7 @@ def _stretches(config: RunConfig) -> list[dict[str, Any]]:
         {
             **task.identity,
             "steps": task.steps or sequence.steps,
+            "drift": (task.drift or sequence.drift).model_dump(),
             "spaces": config.tasks[task.label].spaces.model_dump(mode="json"),
         }
         for task in sequence.tasks

@@ -13,7 +13,7 @@ from clrl.envs.minigrid.missions import needs_mission, words_of
 from clrl.envs.sequence import Task
 from clrl.envs.simulator import PlainSimulator
 from clrl.envs.spaces import TaskFacts, TaskSpaces
-from clrl.errors import InputError
+from clrl.errors import InputError, TrainingError
 from clrl.settings import blaming
 
 _TRIAL_STEPS, _MISSIONS_READ = 1000, 32
@@ -27,6 +27,8 @@ def _trying(task: Task) -> Iterator[gym.Env]:
                 yield env
         except InputError:
             raise
+        except TrainingError as error:
+            raise InputError(f"cannot be made: {error}") from error
         except Exception as error:
             raise InputError(f"cannot be made: {type(error).__name__}: {error}") from error
 

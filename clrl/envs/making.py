@@ -19,7 +19,7 @@ from clrl.envs.physics import change_physics
 from clrl.envs.sequence import Task, Wrapper
 from clrl.envs.simulator import PlainSimulator, Simulator
 from clrl.envs.spaces import GridKind, TaskSpaces, read_spaces
-from clrl.errors import InputError, unknown
+from clrl.errors import InputError, naming_environment, unknown
 
 _DRAWING = (minigrid.wrappers.RGBImgObsWrapper, minigrid.wrappers.RGBImgPartialObsWrapper)
 
@@ -28,7 +28,7 @@ def make_env(task: Task) -> gym.Env:
     kwargs = task.kwargs
     if task.id and task.id.startswith("MiniGrid-"):
         kwargs = _with_tuples(kwargs)
-    with catalogue.naming_missing_packages():
+    with naming_environment(task.label), catalogue.naming_missing_packages():
         env = _maker(task)(**kwargs)
         if not isinstance(env, gym.Env):
             raise InputError(f"`make` returned {env!r:.60}, which is not a Gymnasium environment")
@@ -113,4 +113,4 @@ def _count_workers(task: Task, spaces: TaskSpaces, size: int) -> int:
     from clrl.envs.trials import gains_from_workers
 
     most = 1 if multiprocessing.parent_process() else min(cpu_count(), size)
-    return most if most > 1 and gains_from_workers(partial(make_env, task), spaces) else 0
+    return most if most > 1 and gains_from_workers(task.label, partial(make_env, task), spaces) else 0

@@ -9,7 +9,7 @@ import numpy as np
 from minigrid.minigrid_env import MiniGridEnv
 
 from clrl.envs.spaces import VIEW_CHANNELS, TaskSpaces, mission_in, seen_part
-from clrl.errors import TrainingError
+from clrl.errors import TrainingError, naming_environment
 
 
 class Simulator(ABC):
@@ -86,10 +86,11 @@ class PlainSimulator(Simulator):
         self._infos: list[dict[str, Any]] = [{} for _ in envs]
 
     def start(self, rows: Sequence[int], seeds: Sequence[int | None]) -> None:
-        for row, seed in zip(rows, seeds, strict=True):
-            self._see(row, observation := self.envs[row].reset(seed=seed)[0])
-            self.missions[row] = mission_in(observation)
-            self.returns[row] = 0
+        with naming_environment(self._name):
+            for row, seed in zip(rows, seeds, strict=True):
+                self._see(row, observation := self.envs[row].reset(seed=seed)[0])
+                self.missions[row] = mission_in(observation)
+                self.returns[row] = 0
         self._check()
 
     def step(self, rows: np.ndarray, actions: np.ndarray) -> list[int]:
@@ -97,10 +98,11 @@ class PlainSimulator(Simulator):
             own = list(actions.astype(self.envs[0].action_space.dtype).reshape(-1, *self.envs[0].action_space.shape))  # type: ignore[misc]
         else:
             own = (actions + self.spaces.first_action).tolist()
-        for row, action in zip(rows.tolist(), own, strict=True):
-            observation, reward, terminated, truncated, self._infos[row] = self.envs[row].step(action)
-            self._see(row, observation)
-            self.rewards[row], self.terminated[row], self.truncated[row] = reward, terminated, truncated
+        with naming_environment(self._name):
+            for row, action in zip(rows.tolist(), own, strict=True):
+                observation, reward, terminated, truncated, self._infos[row] = self.envs[row].step(action)
+                self._see(row, observation)
+                self.rewards[row], self.terminated[row], self.truncated[row] = reward, terminated, truncated
         self._check()
         return self._finish_step(rows)
 

@@ -47,8 +47,8 @@ def play(name: str, env: gym.Env, spaces: TaskSpaces, steps: int) -> Trial:
     return Trial(np.array(rows), b"".join(outcomes), float(np.mean(seconds[steps // 4 :])))
 
 
-def gains_from_workers(make: Callable[[], gym.Env], spaces: TaskSpaces) -> bool:
+def gains_from_workers(name: str, make: Callable[[], gym.Env], spaces: TaskSpaces) -> bool:
     """Whether steps are slow, and follow from the seed alone, so that the clock never decides a result."""
     with seeded_globals(np.random.default_rng(0)), closing(make()) as env:
-        first, second = (play("the environment", env, spaces, 24) for _ in range(2))
+        first, second = (play(name, env, spaces, 24) for _ in range(2))
     return first.outcome == second.outcome and min(first.seconds_per_step, second.seconds_per_step) > SLOW_STEP_SECONDS

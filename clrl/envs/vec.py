@@ -68,7 +68,8 @@ class Envs(VecEnv):
     def state_dict(self) -> dict[str, Any]: ...
 
     @abstractmethod
-    def load_state_dict(self, state: dict[str, Any]) -> None: ...
+    def load_state_dict(self, state: dict[str, Any]) -> np.ndarray:
+        """Returns a flag for each environment whose episode did not replay the same way, and has started again."""
 
     def step_async(self, actions: np.ndarray) -> None:
         self._actions = np.ascontiguousarray(actions, self.action_space.dtype).reshape(
@@ -189,14 +190,14 @@ class TaskEnvs(Envs):
             "counts": [self._steps, self._episodes, self._total_return],
         }
 
-    def take_over(self, state: dict[str, Any]) -> None:
+    def take_over(self, state: dict[str, Any]) -> np.ndarray:
         """In place of a reset, go on with the episodes of the stretch before, whose `state_dict` this is."""
-        self._trail.load_state_dict(state["episodes"])
+        return self._trail.load_state_dict(state["episodes"])
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.take_over(state)
+    def load_state_dict(self, state: dict[str, Any]) -> np.ndarray:
         self._source.load_state_dict(state["seeds"])
         self._steps, self._episodes, self._total_return = state["counts"]
+        return self.take_over(state)
 
 
 class MixedEnvs(Envs):
@@ -230,9 +231,9 @@ class MixedEnvs(Envs):
     def state_dict(self) -> dict[str, Any]:
         return {"parts": [part.state_dict() for part in self._parts]}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        for part, part_state in zip(self._parts, state["parts"], strict=True):
-            part.load_state_dict(part_state)
+    def load_state_dict(self, state: dict[str, Any]) -> np.ndarray:
+        pairs = zip(self._parts, state["parts"], strict=True)
+        return np.concatenate([part.load_state_dict(part_state) for part, part_state in pairs])
 
 
 def training_envs(

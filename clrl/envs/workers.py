@@ -38,6 +38,8 @@ def _serve(pipe: Any) -> None:
                     arrays = [getattr(simulator, name)[rows] for name in _ARRAYS]
                     reply = arrays, [(simulator.missions[row], simulator.info(row)) for row in rows]
                 pipe.send(reply)
+            except TrainingError as error:
+                pipe.send(error)
             except Exception as error:
                 pipe.send(TrainingError(f"{type(error).__name__}: {error}"))
 
@@ -86,7 +88,7 @@ class WorkerSimulator(Simulator):
             raise TrainingError(f"a worker process of {self._name} died") from None
         for reply in replies:
             if isinstance(reply, TrainingError):
-                raise TrainingError(f"{self._name} failed in a worker process: {reply}")
+                raise TrainingError(f"in a worker process, {reply}")
         self._settled = True
         return replies
 

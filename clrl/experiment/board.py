@@ -20,7 +20,7 @@ from clrl.agents.hyperparameters import BY_ALGORITHM
 from clrl.config.run import RunConfig
 from clrl.experiment import figures
 from clrl.experiment.folder import slug
-from clrl.experiment.history import History, Record
+from clrl.experiment.history import RESOURCES, History, Record
 
 # One tag in a folder for each task puts them all on one chart, each in its own colour.
 _ALL_TASKS = "all_tasks/score"
@@ -68,6 +68,8 @@ class Board:
             self._scalars(f"{task + 1:02}-{slug(self._names[task])}", step, when, {_ALL_TASKS: score})
         elif record["kind"] == "views":
             self._picture(record["tag"], step, when, figures.draw_views(np.array(record["views"], np.uint8)))
+        elif record["kind"] == "alarm":
+            self._scalars("", step, when, {"detection/task": record["believed"] + 1})
         elif record["kind"] == "restart":
             self._scalars("", step, when, {"resources/restarted_episodes": record["episodes"]})
         elif record["row"] == 0:
@@ -75,11 +77,11 @@ class Board:
         else:
             for offset, height in enumerate(_SPIKE, 1 - len(_SPIKE)):
                 self._scalars("boundaries", step + offset, when, {_ALL_TASKS: height})
-            values = {f"resources/{key}": record[key] for key in ("parameters", "stored_bytes", "seconds")}
+            values = {f"resources/{key}": record.get(key, step) for key in RESOURCES}
             values |= record.get("recorded", {})
             if (self._n_stretches - record["row"]) % math.ceil(self._n_stretches / _METRIC_POINTS) == 0:
-                life = self._history.life(record["row"])
-                so_far = metrics.compute(life, self.reference_auc) | self._measure(life)
+                so_far = self._history.metrics(self.reference_auc, record["row"])
+                so_far |= self._measure(self._history.life(record["row"]))
                 values |= {f"metrics/{name}": value for name, value in so_far.items()}
             self._scalars("", step, when, values)
 
@@ -118,6 +120,6 @@ def _describe(config: RunConfig) -> dict[str, Any]:
     own = agent.pop("hyperparameters")
     agent |= {key: own.get(key) for kind in BY_ALGORITHM.values() for key in kind.model_fields}
     # What is nested, or may be a number in one run and not in the next, is text.
-    plain = {*type(config.agent).model_fields, "batch_size", "gamma", "n_steps"} - {"loosening", "methods"}
+    plain = {*type(config.agent).model_fields, "batch_size", "gamma", "n_steps"} - {"loosening", "detection", "methods"}
     columns = {key: value if key in plain else json.dumps(value) for key, value in agent.items()}
     return {"agent": config.agent.name, "sequence": config.sequence.name, "seed": config.seed, **columns}

@@ -30,6 +30,11 @@ _FIXED = (
     "blank_inputs",
     "normalize_",
     "evaluation",
+    "task_input",
+    "told",
+    "order",
+    "noise",
+    "detection",
     "hyperparameters.policy_kwargs",
 )
 

@@ -60,12 +60,12 @@ def needs(agent: Agent, steps: int) -> dict[str, int]:
         size += method.batch_size * in_a_pass if isinstance(method, Rehearsal) else 0
         for store in attributes(method).values():
             if isinstance(store, Reservoir):
-                size += filled(store._capacity) * state
+                size += filled(store.capacity) * state
             elif isinstance(store, Recent):
-                size += 2 * min(store._capacity, steps) * state
+                size += 2 * min(store.capacity, steps) * state
             elif isinstance(store, TaskMemory):
                 # Storing a task joins the rows, and then chooses among them.
-                size += 3 * min(min(store._capacity, steps) * state, store._max_bytes)
+                size += 3 * min(min(store.capacity, steps) * state, store.max_bytes)
         found[f"the method {method.name}"] = size
     return found
 

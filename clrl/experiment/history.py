@@ -4,11 +4,13 @@ A line of `history.jsonl` has a `kind`, the agent's `step` and the `time`. An `e
 and the `row` of the matrices if it was at a boundary. `training` has losses and speed. A `boundary` closes a row,
 and has what callbacks `recorded`.
 `views` are grids that a method asked to have drawn. `restart` counts the `episodes` that a resume could not replay.
+An `alarm` is a boundary that the agent found. It and `boundary` have the number that it `believed` the task to have.
 """
 
 import json
 import os
 import time
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from statistics import fmean
@@ -16,12 +18,16 @@ from typing import Any
 
 import numpy as np
 
+from clrl import metrics, streams
 from clrl.config.run import RunConfig
 from clrl.errors import InputError
 from clrl.evaluation import Episodes, score
 from clrl.metrics import Curve, Life
+from clrl.streams import Routing, Stream
 
 Record = dict[str, Any]
+ONLINE_SCORE = "train/score"
+RESOURCES = ("steps", "parameters", "stored_bytes", "seconds")
 
 
 class History:
@@ -31,7 +37,11 @@ class History:
         """Opens the first `length` bytes: what came after them was never checkpointed, and will be done again."""
         self._path, self.length = path, length
         self._tasks = [(task, config.tasks[task.label]) for task in config.sequence.distinct]
+        self._told, self._threshold = config.sequence.told, config.sequence.evaluation.threshold
         self.restarted_episodes = 0
+        self._online: list[tuple[int, float]] = []
+        self._alarms: list[int] = []
+        self._routing: dict[int, dict[int, Routing]] = defaultdict(dict)
         self.boundaries: list[Record] = []
         self.cells: dict[tuple[int, int], tuple[float, float | None]] = {}
         self._points: list[dict[int, float]] = [{} for _ in self._tasks]
@@ -69,7 +79,13 @@ class History:
             self.boundaries.append(record)
         elif record["kind"] == "restart":
             self.restarted_episodes += record["episodes"]
+        elif record["kind"] == "alarm":
+            self._alarms.append(record["step"])
+        elif record["kind"] == "training" and ONLINE_SCORE in record["values"]:
+            self._online.append((record["step"], record["values"][ONLINE_SCORE]))
         elif record["kind"] == "evaluation":
+            if "routing" in record:
+                self._routing[record["row"]][record["task"]] = Routing(*record["routing"])
             self._points[record["task"]][record["step"]] = self.score(record)
             if record["row"] is not None:
                 self.cells[record["row"], record["task"]] = fmean(record["returns"]), record["success"]
@@ -91,3 +107,25 @@ class History:
             steps,
             [curve.between(0, steps[-1]) for curve in curves],
         )
+
+    def stream(self, stretches: int | None = None) -> Stream:
+        """Like `life`."""
+        first, *others = self.boundaries[: None if stretches is None else stretches + 1]
+        steps, online = [boundary["step"] for boundary in (first, *others)], np.reshape(self._online, (-1, 2))
+        return Stream(
+            steps,
+            [boundary["trained"] for boundary in others],
+            online[online[:, 0] <= steps[-1]],
+            [boundary.get("believed") for boundary in others],
+            self._told == "labels",
+            [step for step in self._alarms if step <= steps[-1]] if self._told == "nothing" else None,
+            self._routing[len(others)],
+        )
+
+    def metrics(self, reference_auc: list[float] | None, stretches: int | None = None) -> dict[str, float | None]:
+        of_stream = streams.compute(self.stream(stretches), self._threshold)
+        return metrics.compute(self.life(stretches), reference_auc) | of_stream
+
+    def resources(self) -> dict[str, list[float]]:
+        """What the agent had used by each boundary."""
+        return {name: [each["step" if name == "steps" else name] for each in self.boundaries] for name in RESOURCES}

@@ -6,20 +6,24 @@ from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import Any, cast
+
+import numpy as np
 
 from clrl.agents.agent import Agent
+from clrl.agents.routing import Routed
 from clrl.config.run import RunConfig
-from clrl.envs.sequence import Stretch
-from clrl.envs.vec import training_envs
+from clrl.envs.online import OnlineScore
+from clrl.envs.vec import TaskEnvs, training_envs
 from clrl.errors import InputError, TrainingError
 from clrl.experiment import checkpoint
 from clrl.experiment.board import Board
 from clrl.experiment.callbacks import Callbacks
+from clrl.experiment.choosing import Chooser
 from clrl.experiment.display import Display, show_score
 from clrl.experiment.evaluators import Evaluators
 from clrl.experiment.folder import RunFolder
-from clrl.experiment.history import History
+from clrl.experiment.history import ONLINE_SCORE, History
 from clrl.experiment.stored import agent_at, load_state
 from clrl.generators import global_state, set_global_state
 from clrl.signals import Interruption
@@ -43,14 +47,21 @@ class Loop:
         self._callbacks = callbacks
         self._folder, self._config, self._agent, self._display = folder, config, agent, display
         self._tasks, self._settings = config.sequence.distinct, config.sequence.evaluation
-        self._stretches = agent.schedule(config.sequence.stretches())
         self._evaluators, self._interruption = Evaluators(config, agent.learner.adapters), Interruption()
         self._newest = folder.newest_checkpoint()
         self._resumed = checkpoint.read(self._newest, agent.learner.device) if self._newest else {}
         self.history = History(folder.history_file, config, self._resumed.get("history_length", 0))
+        trained = [boundary["trained"] for boundary in self.history.boundaries[1:]]
+        if "envs" in self._resumed or self._resumed.get("closing", [0])[0]:
+            trained.append(self._resumed["agent"]["task"])
+        self._chooser = Chooser(config, agent, trained)
+        self._stretches = self._chooser.stretches
+        # Where no boundary is told, the episodes that the next stretch goes on with.
+        self._running: dict[str, Any] | None = self._resumed.get("running")
         self.board = Board(folder.tensorboard, config, self.history, len(self._stretches), callbacks.measure)
         if self._newest:
             load_state(agent, self._resumed, self._newest)
+            self._chooser.load_state_dict(self._resumed["chooser"])
         for file in map(folder.boundary_file, self._missing_cells()):
             if not file.exists():
                 raise InputError(f"{folder.path} cannot take more tasks: they are scored on {file}, which is gone")
@@ -71,7 +82,7 @@ class Loop:
                 self._close_row(*self._resumed.get("closing", (0, None)))
             for index in range(len(self.history.boundaries) - 1, len(self._stretches)):
                 try:
-                    self._train_stretch(index, self._stretches[index])
+                    self._train_stretch(index)
                 except TrainingError as error:
                     raise TrainingError(f"stopped in {self._describe(index)}: {error}") from error
 
@@ -89,32 +100,54 @@ class Loop:
                 self._evaluate(agent, task, row)
                 self._pause(self._newest or self._folder.boundary_file(row), lambda: self._resumed)
 
-    def _train_stretch(self, index: int, stretch: Stretch) -> None:
-        agent, config = self._agent, self._config
-        with closing(
-            training_envs(config.sequence, stretch, agent.learner.adapters, config.agent.n_envs, config.seed, index)
-        ) as envs:
-            if midway := self._resumed.pop("envs", None):
-                envs.load_state_dict(midway)
+    def _train_stretch(self, index: int) -> None:
+        agent, config, midway = self._agent, self._config, self._resumed.pop("envs", None)
+        if not midway:
+            self._chooser.choose(index)
+        stretch, n_envs = self._stretches[index], config.agent.n_envs
+        self._online = OnlineScore([(task, config.tasks[task.label]) for task in self._tasks], n_envs)
+        self._envs = training_envs(
+            config.sequence, stretch, agent.learner.adapters, n_envs, config.seed, index, self._online
+        )
+        with closing(self._envs) as envs:
+            if midway:
+                self._note_restarts(envs.load_state_dict(midway))
+                if online := self._resumed["online"]:
+                    self._online.load_state_dict(online)
                 set_global_state(self._resumed["generators"])
-                agent.model.attach(envs)
+                agent.resume(envs)
             else:
-                envs.reset()
-                agent.start(stretch, envs)
-            self._logged_at = time.perf_counter(), agent.learner.steps
+                if self._running and stretch.task is not None:
+                    self._note_restarts(cast(TaskEnvs, envs).take_over(self._running))
+                else:
+                    envs.reset()
+                agent.start(stretch, envs, agent.learner.steps - self.history.boundaries[-1]["step"])
+            self._running, self._logged_at = None, (time.perf_counter(), agent.learner.steps)
             with self._callbacks.joining(agent):
                 if unscored := self._resumed.pop("unscored", None):
                     self._score_curves(index, unscored)
-                # At least one rollout, even if methods used up the steps, since `end_task` needs states.
-                while True:
-                    before = agent.learner.progress
-                    agent.learn_rollout()
-                    if agent.learner.steps_left <= 0:
-                        break
-                    self._between_rollouts(index, before, agent.learner.progress)
+                self._learn(index)
             agent.end()
             self._log_training(index)
+            if agent.told == "nothing" and stretch.task is not None:
+                self._running = envs.state_dict()
         self._close_row(index + 1, stretch.task)
+
+    def _note_restarts(self, restarted: np.ndarray) -> None:
+        if restarted.any():
+            self._agent.model.forget_episodes(restarted)
+            self._record("restart", episodes=int(restarted.sum()))
+
+    def _learn(self, index: int) -> None:
+        """At least one rollout, even if methods used up the steps, since `end_task` needs states."""
+        agent, enough = self._agent, self._config.sequence.move_on_at
+        while True:
+            before = agent.progress
+            if (believed := agent.learn_rollout()) is not None:
+                self._record("alarm", believed=believed)
+            if agent.steps_left <= 0 or (enough is not None and self._online.latest >= enough):
+                return
+            self._between_rollouts(index, before, agent.progress)
 
     def _between_rollouts(self, index: int, before: float, after: float) -> None:
         """`before` and `after` are the shares of the stretch done at the two ends of the last rollout."""
@@ -127,8 +160,12 @@ class Loop:
     def _score_curves(self, index: int, unscored: list[int]) -> None:
         def midway() -> dict[str, Any]:
             if self._agent.learner.steps > self._logged_at[1]:
-                self._log_training(index)
-            return self._state() | {"envs": self._agent.learner.envs.state_dict(), "unscored": unscored}
+                self._log_training(index, is_point=False)
+            return self._state() | {
+                "envs": self._envs.state_dict(),
+                "online": self._online.state_dict(),
+                "unscored": unscored,
+            }
 
         file = self._folder.midway_file(index)
         self._pause(file, midway)
@@ -148,26 +185,33 @@ class Loop:
         return current + sorted(others[(turn + k) % len(others)] for k in range(room))
 
     def _evaluate(self, agent: Agent, task: int, row: int | None) -> float:
-        episodes = self._evaluators[task].play(
-            agent.policy(task).choose, self._settings.curve_episodes if row is None else None
-        )
-        record = self.history.add("evaluation", agent.learner.steps, task=task, row=row, **episodes._asdict())
+        policy, evaluator = agent.policy(task), self._evaluators[task]
+        played = evaluator.play(policy.choose, self._settings.curve_episodes if row is None else None)._asdict()
+        if isinstance(policy.network, Routed) and row == len(self._stretches):
+            played["routing"] = self._evaluators.judge_routing(task, policy.network)
+        record = self.history.add("evaluation", agent.learner.steps, task=task, row=row, **played)
         self.board.show(record)
         return self.history.score(record)
 
-    def _log_training(self, index: int) -> None:
+    def _record(self, kind: str, **fields: Any) -> None:
+        self.board.show(self.history.add(kind, self._agent.learner.steps, **fields))
+
+    def _log_training(self, index: int, is_point: bool = True) -> None:
+        """Metrics are made of the online score's points, so a checkpoint, which goes by the clock, adds none."""
         learner, (then, steps_then) = self._agent.learner, self._logged_at
         self._logged_at = time.perf_counter(), learner.steps
         self._agent.model.logger.dump()
         values = learner.take_logged()
         values["speed/steps_per_second"] = (learner.steps - steps_then) / (self._logged_at[0] - then)
-        episodes, total_return = learner.envs.take_finished()
+        episodes, total_return = self._envs.take_finished()
         if episodes:
             values["train/episode_return"] = total_return / episodes
-        self.board.show(self.history.add("training", learner.steps, values=values))
+        if is_point and not math.isnan(score := self._online.take()):
+            values[ONLINE_SCORE] = score
+        self._record("training", values=values)
         while learner.shown:
             tag, views = learner.shown.popitem()
-            self.board.show(self.history.add("views", learner.steps, tag=tag, views=views.tolist()))
+            self._record("views", tag=tag, views=views.tolist())
         self._display.training(self._describe(index), learner.steps)
 
     def _close_row(self, row: int, trained: int | None) -> None:
@@ -178,9 +222,7 @@ class Loop:
                 self._evaluate(agent, task, row)
         costs = {"parameters": agent.n_parameters(), "stored_bytes": agent.stored_bytes(), "seconds": self._seconds}
         recorded = self._callbacks.at_boundary(agent, row)
-        self.board.show(
-            self.history.add("boundary", agent.learner.steps, row=row, trained=trained, recorded=recorded, **costs)
-        )
+        self._record("boundary", row=row, trained=trained, believed=agent.believed, recorded=recorded, **costs)
         self._save(self._folder.boundary_file(row), self._state)
         if row:
             scores = self.history.scores_at(agent.learner.steps)
@@ -204,7 +246,12 @@ class Loop:
         self._saved_at = time.perf_counter()
 
     def _state(self) -> dict[str, Any]:
-        return {"agent": self._agent.state_dict(), "generators": global_state()}
+        return {
+            "agent": self._agent.state_dict(),
+            "chooser": self._chooser.state_dict(),
+            "running": self._running,
+            "generators": global_state(),
+        }
 
     @property
     def _seconds(self) -> float:

@@ -23,4 +23,8 @@ def upgrade_checkpoint(state: dict[str, Any]) -> dict[str, Any]:
     if state.get("format", 1) < 2:
         state["agent"]["learner"] |= {"running": None, "first_weights": None}
         state["agent"]["backend"]["reward_scales"] = {"largest": np.zeros(0), "sums": np.zeros(0)}
+    if state.get("format", 1) < 3:
+        agent = state["agent"]
+        agent |= {"believed": agent["task"], "true_span": agent["learner"]["steps"][1:], "telling": {"met": []}}
+        state |= {"chooser": {"scores": {}, "information": 1e-3}, "online": None}
     return state | {"format": FORMAT}

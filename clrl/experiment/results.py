@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from clrl import metrics
+from clrl import metrics, streams
 from clrl.config.run import FORMAT, RunConfig
 from clrl.errors import InputError, require_known_format
 from clrl.experiment.history import History
@@ -41,6 +41,10 @@ class Result:
     seconds: float
     recorded: dict[str, list[float | None]] = field(repr=False, default_factory=dict)
     restarted_episodes: int = field(repr=False, default=0)
+    told: str = field(repr=False, default="labels")
+    steps_to_recover: list[int | None] = field(repr=False, default_factory=list)
+    detection_delays: list[int | None] = field(repr=False, default_factory=list)
+    resources: dict[str, list[float]] = field(repr=False, default_factory=dict)
 
     @classmethod
     def of(
@@ -61,15 +65,20 @@ class Result:
             returns=np.array([[mean_return for mean_return, _ in row] for row in cells]),
             scores=life.scores,
             success=np.array([[success for _, success in row] for row in cells], float),
-            metrics=metrics.compute(life, reference_auc) | own_metrics,
+            metrics=history.metrics(reference_auc) | own_metrics,
             steps=last["step"],
             boundaries=list(life.boundaries),
             effects=metrics.effects(life.scores),
             cumulative_gain=metrics.cumulative_gain(life.scores),
-            auc=metrics.auc(life),
+            # A mean over a stretch says nothing where a faster learner has a shorter one.
+            auc=metrics.auc(life) if config.sequence.move_on_at is None else np.full(len(names), np.nan),
             reference_auc=np.array(reference_auc or [np.nan] * len(names)),
             steps_to_threshold=metrics.steps_to_threshold(life, config.sequence.evaluation.threshold),
             recorded={tag: [row.get(tag) for row in recorded] for each in recorded for tag in each},
+            told=config.sequence.told,
+            steps_to_recover=streams.steps_to_recover(history.stream(), config.sequence.evaluation.threshold),
+            detection_delays=streams.detection_delays(history.stream()),
+            resources=history.resources(),
             restarted_episodes=history.restarted_episodes,
             **{key: last[key] for key in ("parameters", "stored_bytes", "seconds")},
         )

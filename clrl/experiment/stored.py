@@ -50,7 +50,8 @@ def load_state(agent: Agent, state: dict[str, Any], file: Path) -> Agent:
 
 
 def agent_at(file: Path, settings: AgentConfig, config: RunConfig, device: torch.device) -> Agent:
-    return load_state(Agent(settings, config.facts, config.seed, device), checkpoint.read(file, device), file)
+    agent = Agent(settings, config.facts, config.seed, device, told=config.sequence.told)
+    return load_state(agent, checkpoint.read(file, device), file)
 
 
 def require_trust(folder: RunFolder, config: RunConfig, trust: bool) -> None:

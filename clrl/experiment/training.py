@@ -14,7 +14,6 @@ from stable_baselines3.common.callbacks import BaseCallback
 
 from clrl.agents.agent import Agent
 from clrl.agents.defaults import suited
-from clrl.agents.registry import spec_of
 from clrl.agents.settings import AgentConfig
 from clrl.agents.transplant import Transplant
 from clrl.config.resolve import AgentLike, SequenceLike, resolve_agent, resolve_sequence, with_overrides, with_steps
@@ -28,6 +27,7 @@ from clrl.experiment.display import Display
 from clrl.experiment.folder import RunFolder, slug
 from clrl.experiment.loop import Loop
 from clrl.experiment.machine import choose_device, describe_launch, find_device, limited_threads
+from clrl.experiment.preparing import prepare
 from clrl.experiment.results import Result
 from clrl.experiment.writing import write_whole
 from clrl.generators import Stream, generator, seeded_globals
@@ -66,7 +66,7 @@ def train(
         branch = Branch(start_from, trust) if isinstance(start_from, str | os.PathLike) else None
         transplant = None if branch or start_from is None else Transplant(start_from)  # type: ignore[arg-type]
         facts = {task.label: find_facts(task) for task in tasks.distinct}
-        settings = suited(transplant.settings(settings) if transplant else settings, facts)
+        settings = suited(transplant.settings(settings) if transplant else settings, facts, tasks.told)
         place, described = choose_device(device, settings, facts)
         with blaming("train"):
             origin, launches = getattr(branch or transplant, "origin", None), [describe_launch(place, threads)]
@@ -89,16 +89,13 @@ class _Trainer:
     first_weights: dict[str, torch.Tensor] | None = None
 
     def _new_agent(self, config: RunConfig) -> Agent:
-        return Agent(self.settings, config.facts, config.seed, self.device, self.first_weights)
+        return Agent(self.settings, config.facts, config.seed, self.device, self.first_weights, config.sequence.told)
 
     def run(self, config: RunConfig, folder: RunFolder | None, reference: bool) -> Result:
         with seeded_globals(generator(config.seed, Stream.GLOBAL)):
-            footprint.require_room_for_network(config, self.device)
-            agent = self._new_agent(config)
-            need = footprint.require_room(agent, agent.schedule(config.sequence.stretches()))
-            agent.state_dict()  # A method whose state cannot be kept is refused now.
-            spelled_out = self.settings.model_copy(update={"methods": [spec_of(method) for method in agent.methods]})
-            config = config.model_copy(update={"agent": spelled_out})
+            agent, config, need = prepare(
+                config.model_copy(update={"agent": self.settings}), self.device, self.first_weights
+            )
             for name in self.branch.check(config, agent, self._new_agent(config)) if self.branch else ():
                 self.display.say(f"{name} joins here, and knows nothing of the stretches before.")
             folder = folder or _default_folder(config, agent)
@@ -112,6 +109,9 @@ class _Trainer:
         stored, stretches = _stored_run(folder, config, agent), agent.schedule(config.sequence.stretches())
         if reference and any(stretch.task is None for stretch in stretches):
             self.display.say("Tasks that train at once have no learning_transfer, so no reference is trained.")
+            reference = False
+        if reference and config.sequence.move_on_at is not None:
+            self.display.say("Stretches that end at a score have no learning_transfer, so no reference is trained.")
             reference = False
         earlier_metrics = {}
         if stored and folder.results_file.exists():
@@ -162,7 +162,7 @@ class _Trainer:
     def _reference_auc(self, folder: RunFolder, config: RunConfig, column: int) -> float:
         """How the same agent learns the task when it is the first that it meets."""
         task = config.sequence.distinct[column]
-        alone = config.sequence.model_copy(update={"name": task.label, "tasks": [task], "cycles": 1})
+        alone = config.sequence.model_copy(update={"name": task.label, "tasks": [task], "cycles": 1, "order": "fixed"})
         changes = {"sequence": alone, "tasks": {task.label: config.tasks[task.label]}, "launches": config.launches[-1:]}
         afresh = _Trainer(self.settings, self.device, self.device_words, self.display)
         return afresh.run(config.model_copy(update=changes | {"origin": None}), folder.reference(column), False).auc[0]

@@ -11,7 +11,14 @@ LEAST_SEEDS = 3
 # With fewer, a bootstrap interval misses the true mean well over one time in twenty.
 AMPLE_SEEDS = 10
 SIGNIFICANCE = 0.05
-LOWER_IS_BETTER = ("forgetting", "stability_gap")
+LOWER_IS_BETTER = (
+    "forgetting",
+    "stability_gap",
+    "recovery_steps",
+    "detection_delay",
+    "missed_boundaries",
+    "false_alarms",
+)
 
 
 class Estimate(NamedTuple):

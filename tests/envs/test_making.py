@@ -137,7 +137,7 @@ def test_only_slow_steps_that_follow_from_their_seed_go_to_workers(monkeypatch):
 
 
 def test_a_failure_in_a_worker_is_named():
-    with pytest.raises(TrainingError, match="Slow failed in a worker process: ZeroDivisionError: in the physics"):
+    with pytest.raises(TrainingError, match="in a worker process, Slow raised ZeroDivisionError: in the physics"):
         quick([Task(make=Slow, kwargs={"fails": True}, workers=1)], steps=32)
     assert not WorkerSimulator._workers
 

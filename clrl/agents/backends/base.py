@@ -73,6 +73,11 @@ class Backend(BaseAlgorithm):
             self.learner.envs = envs
         self._last_obs = envs.observations
 
+    def forget_episodes(self, restarted: np.ndarray) -> None:
+        """The flagged environments have begun new episodes without ending the ones that they were in."""
+        if self.learner.running is not None:
+            self.learner.running[restarted] = 0
+
     def begin_stretch(self) -> None:
         learner = self.learner
         learner.recent_score = RecentScore([learner.score_ranges[task] for task in learner.envs.tasks])

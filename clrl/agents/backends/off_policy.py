@@ -27,6 +27,10 @@ class OffPolicy(Backend):
         self.replay = Replay(self.given.buffer_size, self.n_envs)
         self._next_step = 0
 
+    def forget_episodes(self, restarted: np.ndarray) -> None:
+        super().forget_episodes(restarted)
+        self.replay.cut()
+
     def begin_stretch(self) -> None:
         super().begin_stretch()
         self._copy_target()

@@ -1,0 +1,26 @@
+"""All that can be refused before a run has a folder."""
+
+import torch
+
+from clrl.agents.agent import Agent
+from clrl.agents.registry import spec_of
+from clrl.config.run import RunConfig
+from clrl.errors import InputError
+from clrl.evaluation import check_drifts
+from clrl.experiment import footprint
+
+
+def prepare(
+    config: RunConfig, device: torch.device, first_weights: dict[str, torch.Tensor] | None = None
+) -> tuple[Agent, RunConfig, int]:
+    """The untrained agent, the config with its methods' options spelled out, and the bytes that it will need."""
+    sequence = config.sequence
+    check_drifts(sequence, config.tasks)
+    if sequence.move_on_at is not None and config.unscored_tasks:
+        raise InputError(f"move_on_at is a score, so give {config.unscored_tasks[0]} a `score_range: [worst, best]`")
+    footprint.require_room_for_network(config, device)
+    agent = Agent(config.agent, config.facts, config.seed, device, first_weights, sequence.told)
+    need = footprint.require_room(agent, agent.schedule(sequence.stretches()))
+    agent.state_dict()  # A method whose state cannot be kept is refused now.
+    spelled_out = config.agent.model_copy(update={"methods": list(map(spec_of, agent.methods))})
+    return agent, config.model_copy(update={"agent": spelled_out}), need
