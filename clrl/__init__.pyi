@@ -11,6 +11,7 @@ from .envs.sequence import Sequence as Sequence
 from .envs.sequence import Task as Task
 from .errors import InputError as InputError
 from .errors import TrainingError as TrainingError
+from .experiment.relating import similarity as similarity
 from .experiment.results import Result as Result
 from .experiment.stored import evaluate as evaluate
 from .experiment.stored import load as load

@@ -46,12 +46,10 @@ class Evaluator:
 
     def __init__(self, task: Task, settings: Evaluation, seed: int, adapter: Adapter | None = None) -> None:
         self._settings, self._seed = settings, seed
-        # With no agent, it is random play that finds a score range, which noise must not move.
-        task = task if adapter else task.model_copy(update={"noise": None})
         self._seeds = evaluation_seeds(task, settings.episodes)
         with seeded_globals(generator(seed, Stream.EVALUATION)):
             simulator = make_simulator(task, settings.episodes, settings.episodes, _PLAIN_WIDTH)
-        self._simulator = as_met(simulator, task, adapter and adapter.facts, adapter)
+        self._simulator = as_met(simulator, task, adapter.facts if adapter else None, adapter)
         self.holds_environments = simulator.has_infos
         self.final_states: list[np.ndarray] = []
 
@@ -104,7 +102,7 @@ def _find_likenesses(task: Task, facts: TaskFacts) -> tuple[str, ...]:
     """Digests of which environment it is and of how its episodes start. On the way, its changes are checked."""
     with closing(make_simulator(task.model_copy(update={"workers": 0}), 1, 0)) as simulator:
         as_met(simulator, task, facts)
-        env, starts = simulator.envs[0].unwrapped, []
+        env, starts = simulator.envs[0].unwrapped, list[bytes]()
         for seed in range(_STARTS_COMPARED):
             simulator.start([0], [seed])
             starts += simulator.observations.tobytes(), simulator.features.tobytes()
@@ -128,6 +126,7 @@ def check_drifts(sequence: Sequence, facts: Mapping[str, TaskFacts]) -> None:
 
 def find_score_range(task: Task, spaces: TaskSpaces) -> tuple[float, float] | None:
     """The returns that score 0 and 1: the task's own, a known pair, or random play's and the id's threshold."""
+    task = task.model_copy(update={"noise": None})
     if task.scored_by == "success" and _play_at_random(task, spaces, 1).success is None:
         raise InputError(f"task {task.label}: it is scored by success, and its `info` has no `is_success` or `success`")
     if task.score_range or task.id in SCORE_RANGES:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from clrl.agents.batch import Batch
 from clrl.agents.inputs import dense
 from clrl.agents.layers import Affine
 from clrl.agents.learner import Learner
@@ -110,7 +111,8 @@ class Routed(Network):
         actions, choices, log_probs = (np.concatenate(each)[order] for each in list(zip(*parts, strict=True))[:3])
         return Choice(actions, choices, log_probs, state)
 
-    def _refuse(self, *_: Any) -> NoReturn:
+    def logits(self, observations: Tensor) -> NoReturn:
         raise InputError("a gated policy picks its network as an episode goes, so only `predict` can run it")
 
-    forward = logits = _refuse
+    def forward(self, states: Batch) -> NoReturn:
+        self.logits(states.observations)

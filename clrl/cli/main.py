@@ -32,6 +32,7 @@ Assignments = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting, such as learning_rate=3e-4.")
 ]
 Threads = Annotated[int, Option(min=1, help="For a run's matrix products. Only wide networks gain.")]
+AsJson = Annotated[bool, Option("--json", help="Print JSON in place of a table.")]
 Trust = Annotated[bool, Option("--trust", help="Import the methods and environments that the run names.")]
 Folder = Annotated[Path | None, Option(metavar="DIR", help="Where the runs go. By default, a folder under runs/.")]
 Shuffle = Annotated[bool, Option("--shuffle", help="Give each seed its own order of tasks, the same for all agents.")]
@@ -115,7 +116,8 @@ def evaluate(
     run: Annotated[str, Argument(metavar="RUN[@STRETCH]", help=_POINT)],
     sequence: Annotated[str | None, Argument(help=f"{_SEQUENCE} By default, the run's own.")] = None,
     episodes: Annotated[int | None, Option(min=1, help="Per task. By default, as many as the run played.")] = None,
-    as_json: Annotated[bool, Option("--json", help="Print JSON in place of a table.")] = False,
+    adapt: Annotated[str, Option(metavar="N", help="Let a copy learn each task for this many steps first.")] = "0",
+    as_json: AsJson = False,
     device: Device = "auto",
     trust: Trust = False,
 ) -> None:
@@ -125,7 +127,9 @@ def evaluate(
 
     with _working():
         folder, stretch = split_stretch(run)
-        scores = clrl.evaluate(folder, sequence, episodes=episodes, stretch=stretch, device=device, trust=trust)
+        scores = clrl.evaluate(
+            folder, sequence, episodes=episodes, adapt=adapt, stretch=stretch, device=device, trust=trust
+        )
     if as_json:
         typer.echo(scores.to_json(), nl=False)
     else:
@@ -278,6 +282,38 @@ def watch(
     with _working():
         path = clrl.watch(*runs, tasks=tasks, out=out, frames=frames, fps=fps, size=size, trust=trust)
     typer.echo(path)
+
+
+@app.command()
+def similarity(
+    sequence: SequenceName,
+    steps: Steps = None,
+    seed: Annotated[int, Option(min=0)] = 0,
+    quick: Annotated[
+        bool, Option("--quick", help="Only the measure by reconstruction, which trains no agent.")
+    ] = False,
+    out: Annotated[Path | None, Option(metavar="FILE.png", help="The plot. By default, one under runs/.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Print and plot how related a sequence's tasks are."""
+    from clrl.cli import tables
+    from clrl.config import resolve
+
+    with _working():
+        tasks = resolve.resolve_sequence(sequence)
+        tasks = tasks if steps is None else resolve.with_steps(tasks, steps)
+        from clrl.experiment.folder import slug
+        from clrl.experiment.relating import check_plot
+
+        plot = check_plot(out or Path("runs", f"{slug(tasks.name)}-similarity.png"))
+        found = clrl.similarity(tasks, seed=seed, quick=quick)
+    if as_json:
+        typer.echo(found.to_json(), nl=False)
+    else:
+        tables.print_similarity(found)
+    with _working():
+        found.plot(plot)
+    typer.echo(f"Plot: {plot}", err=True)
 
 
 @app.command("list")

@@ -10,12 +10,14 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from clrl import streams
 from clrl.config.files import presets
 from clrl.config.resolve import resolve_agent, resolve_sequence
 from clrl.report.names import printable, show_value
 
 if TYPE_CHECKING:
     from clrl.compare.tuning import Tuning
+    from clrl.experiment.relating import Similarity
     from clrl.experiment.results import Result
     from clrl.experiment.stored import Scores
     from clrl.report.reporting import Report
@@ -59,7 +61,11 @@ def print_result(result: "Result") -> None:
     ]
     title = f"{'Score' if has_scores else 'Return'} after each stretch (* marks the task just trained)"
     _print(title, ["Task", *(f"{row} " if row else "Start" for row in shown)], rows)
-    metrics = [[name, _number(value, 3)] for name, value in result.metrics.items()]
+    metrics = [
+        [name, _number(value, 3)]
+        for name, value in result.metrics.items()
+        if value is not None or name not in streams.NAMES
+    ]
     costs = [[name, f"{getattr(result, name):,}"] for name in ("steps", "parameters", "stored_bytes")]
     _print("Metrics", ["Name", "Value"], [*metrics, *costs, ["seconds", _number(result.seconds, 1)]])
 
@@ -72,7 +78,15 @@ def print_scores(scores: "Scores") -> None:
     columns = zip(scores.tasks, scores.returns, scores.scores, scores.success, strict=True)
     rows = [[name, *(_number(value, 3) for value in values)] for name, *values in columns]
     mean = ["Mean", "", _number(scores.mean_score, 3), ""]
-    _print(f"{scores.episodes} episodes of each task", ["Task", "Return", "Score", "Success"], [*rows, mean])
+    learned = f", after learning it for {scores.adapt:,} steps" if scores.adapt else ""
+    _print(f"{scores.episodes} episodes of each task{learned}", ["Task", "Return", "Score", "Success"], [*rows, mean])
+
+
+def print_similarity(found: "Similarity") -> None:
+    numbers = [str(number) for number in range(1, len(found.tasks) + 1)]
+    for title, matrix in found.matrices.items():
+        rows = [[f"{k} {name}", *map(_number, row)] for k, name, row in zip(numbers, found.tasks, matrix, strict=True)]
+        _print(f"{title}: learned on the row's task, applied to the column's", ["Task", *numbers], rows)
 
 
 def print_report(report: "Report") -> None:

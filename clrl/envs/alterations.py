@@ -46,7 +46,7 @@ class _AlteredSimulator(Wrapping):
         if self._shown is not None:
             views = self._inner.observations.take(rows, 0)
             codes = (views[..., 0] * VIEW_CHANNELS[1] + views[..., 1]) * VIEW_CHANNELS[2] + views[..., 2]
-            self.observations[rows] = self._shown.take(codes, 0)
+            self.observations[rows] = self._shown.take(codes.astype(np.intp), 0)
 
 
 def _shown_as(looks: Mapping[str, str]) -> np.ndarray:

@@ -37,7 +37,7 @@ class Stage(NamedTuple):
     def untag(cls, tagged: int) -> tuple[Self, int]:
         tag, seed = divmod(tagged, 2**TASK_SHIFT)
         columns, done = divmod(tag, STAGES + 1)
-        return cls(*divmod(columns, MAX_STRETCHES), done), seed
+        return cls(columns // MAX_STRETCHES, columns % MAX_STRETCHES, done), seed
 
 
 def slide(before: Task, after: Task) -> list[Task]:

@@ -25,7 +25,8 @@ class Unlabelled:
         return self._envs.n_actions
 
     def reset(self) -> np.ndarray:
-        return self._envs.reset()
+        self._envs.reset()
+        return self.observations.copy()
 
     def advance(self, actions: np.ndarray) -> Step:
         return self._envs.advance(actions)

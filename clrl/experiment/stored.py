@@ -9,26 +9,32 @@ from typing import Any
 
 import numpy as np
 import torch
+from pydantic import TypeAdapter
 
 from clrl.agents.agent import Agent
 from clrl.agents.settings import AgentConfig
 from clrl.config.resolve import SequenceLike, resolve_sequence
 from clrl.config.run import RunConfig
-from clrl.envs.sequence import Evaluation
+from clrl.envs.sequence import Evaluation, Task
+from clrl.envs.spaces import TaskFacts
 from clrl.errors import InputError, unknown
 from clrl.evaluation import Evaluator, find_facts, score
 from clrl.experiment import checkpoint
+from clrl.experiment.adapting import adapted
 from clrl.experiment.folder import RunFolder
 from clrl.experiment.machine import choose_device, limited_threads
 from clrl.experiment.results import strict_json
-from clrl.settings import blaming
+from clrl.settings import Whole, blaming
 
 Run = str | os.PathLike[str]
 
 
 @dataclass(frozen=True, eq=False)
 class Scores:
-    """An entry for each task. NaN where a task has no score range, or does not report success."""
+    """An entry for each task. NaN where a task has no score range, or does not report success.
+
+    `adapt` are the steps that the agent could learn each task for first.
+    """
 
     tasks: list[str]
     returns: np.ndarray
@@ -36,6 +42,7 @@ class Scores:
     success: np.ndarray
     mean_score: float
     episodes: int
+    adapt: int = 0
 
     def to_json(self) -> str:
         return strict_json(vars(self))
@@ -49,8 +56,16 @@ def load_state(agent: Agent, state: dict[str, Any], file: Path) -> Agent:
     return agent
 
 
-def agent_at(file: Path, settings: AgentConfig, config: RunConfig, device: torch.device) -> Agent:
-    agent = Agent(settings, config.facts, config.seed, device, told=config.sequence.told)
+def agent_at(
+    file: Path,
+    settings: AgentConfig,
+    config: RunConfig,
+    device: torch.device,
+    others: dict[str, TaskFacts] | None = None,
+) -> Agent:
+    """`others` are tasks that it is to have after the run's own."""
+    facts = config.facts | {name: each for name, each in (others or {}).items() if name not in config.facts}
+    agent = Agent(settings, facts, config.seed, device, told=config.sequence.told)
     return load_state(agent, checkpoint.read(file, device), file)
 
 
@@ -99,11 +114,17 @@ def evaluate(
     sequence: SequenceLike | None = None,
     *,
     episodes: int | None = None,
+    adapt: int | float | str = 0,
     stretch: int | None = None,
     device: str = "auto",
     trust: bool = False,
 ) -> Scores:
-    """Score the run's agent on its own tasks, or on those of another sequence."""
+    """Score the run's agent on its own tasks, or on those of another sequence.
+
+    With `adapt`, each task is played by a copy that has first learned it for that many steps.
+    """
+    with blaming("--adapt"):
+        steps = TypeAdapter(Whole).validate_python(adapt)
     with limited_threads(1):
         agent, config = _open(run, stretch, device, trust)
         tasks = (config.sequence if sequence is None else resolve_sequence(sequence)).distinct
@@ -113,25 +134,41 @@ def evaluate(
         facts = [find_facts(task) for task in tasks]
         policies = [agent.policy(task.label, fact) for task, fact in zip(tasks, facts, strict=True)]
         played = []
-        for task, policy in zip(tasks, policies, strict=True):
+        for task, fact, policy in zip(tasks, facts, policies, strict=True):
+            if steps:
+                row = require_boundary(RunFolder(run), config, stretch)
+                file, place = RunFolder(run).boundary_file(row), agent.learner.device
+                spare = agent_at(file, config.agent, config, place, {task.label: fact})
+                policy = adapted(spare, config, row, task, fact, steps)
             with closing(Evaluator(task, settings, config.seed, policy.adapter)) as evaluator:
                 played.append(evaluator.play(policy.choose))
     returns = [fmean(each.returns) for each in played]
     scores = list(map(score, played, tasks, facts))
     success = np.array([each.success for each in played], float)
     return Scores(
-        [task.label for task in tasks], np.array(returns), np.array(scores), success, fmean(scores), settings.episodes
+        [task.label for task in tasks],
+        np.array(returns),
+        np.array(scores),
+        success,
+        fmean(scores),
+        settings.episodes,
+        steps,
     )
 
 
-def relatedness(run: Run, *, trust: bool = False) -> np.ndarray:
-    """From a `scratch` run: entry [i, j] is the score on task j of the network trained on task i."""
+def relatedness(run: Run, *, trust: bool = False, tasks: list[Task] | None = None) -> np.ndarray:
+    """From a `scratch` run: entry [i, j] is the score on task j of the network trained on task i.
+
+    `tasks` are the run's own as objects, for those whose functions a stored run cannot import.
+    """
     with limited_threads(1):
         agent, config = _open(run, None, "cpu", trust)
         if "scratch" not in (method.name for method in agent.methods):
             raise InputError(f"relatedness needs a network for each task, and {run} is not a run of `scratch`")
+        if config.sequence.told != "labels":
+            raise InputError(f"relatedness needs the network of each task, and {run} was not told the labels")
         columns = []
-        for task, adapter in zip(config.sequence.distinct, agent.learner.adapters, strict=True):
+        for task, adapter in zip(tasks or config.sequence.distinct, agent.learner.adapters, strict=True):
             facts = config.tasks[task.label]
             with closing(Evaluator(task, config.sequence.evaluation, config.seed, adapter)) as evaluator:
                 played = [evaluator.play(agent.policy(name, facts).choose) for name in agent.tasks]

@@ -1,14 +1,17 @@
 """Which runs are seeds of one experiment, and which experiments can be set side by side."""
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
 from clrl.config.run import RunConfig
+from clrl.envs.sequence import Noise
 from clrl.report.names import SHUFFLED, in_no_order, numbered, printable, show_value
 from clrl.report.runs import Run
 from clrl.report.statistics import Estimate, Pair, compare_pairs, estimate
@@ -71,6 +74,20 @@ class Section:
     def headline(self) -> list[str]:
         return [name for name in self.metrics if name in HEADLINE]
 
+    def noise_curves(self) -> dict[str, dict[str, list[tuple[float, Group]]]]:
+        """For each kind of noise that varies, and each agent that differs in nothing else: its levels and groups."""
+        curves: dict[str, dict[str, list[tuple[float, Group]]]] = {}
+        for kind in Noise.model_fields:
+            alike = defaultdict(list)
+            for group in self.groups:
+                settings = _agent(group.runs[0].config) | {"name": ""}
+                level = settings["noise"].pop(kind)
+                alike[json.dumps(settings, sort_keys=True)].append((level, group))
+            lines = [sorted(line, key=itemgetter(0)) for line in alike.values() if len(dict(line)) > 1]
+            names = numbered(re.sub(rf" \(?(noise\.)?{kind}=[^\s)]+\)?", "", line[0][1].name) for line in lines)
+            curves |= {kind: dict(zip(names, lines, strict=True))} if lines else {}
+        return curves
+
     @cached_property
     def pairs(self) -> dict[str, list[Pair]]:
         return {
@@ -113,6 +130,7 @@ def _conditions(config: RunConfig) -> dict[str, Any]:
         "cycles": sequence.cycles,
         "steps": steps if len(set(steps)) > 1 else steps[0],
         "tasks": [task.identity for task in tasks],
+        "drift": [(task.drift or sequence.drift).model_dump() for task in tasks],
         # Rounded, since a range that is measured may differ a little from one machine to the next.
         "score_range": [[float(f"{end:.3g}") for end in config.tasks[task.label].score_range or ()] for task in tasks],
         "evaluation": sequence.evaluation.model_dump(mode="json"),
@@ -121,7 +139,7 @@ def _conditions(config: RunConfig) -> dict[str, Any]:
 
 def _agent(config: RunConfig) -> dict[str, Any]:
     """The rest of a sequence's settings, such as what the agent is told, make for another agent."""
-    conditions = {"name", "description", "cycles", "steps", "tasks", "evaluation"}
+    conditions = {"name", "description", "cycles", "steps", "tasks", "drift", "evaluation"}
     return {
         "origin": _origin(config),
         **config.agent.model_dump(mode="json", exclude={"description"}),

@@ -8,8 +8,9 @@ from typing import NamedTuple
 import jinja2
 from PIL import Image
 
+from clrl import streams
 from clrl.report import tables
-from clrl.report.figures import Picture
+from clrl.report.drawing import Picture
 from clrl.report.grouping import Section
 from clrl.report.statistics import LEAST_SEEDS, LOWER_IS_BETTER
 
@@ -35,6 +36,7 @@ def render_page(chapters: list[Chapter], commands: list[str], failed: dict[str, 
         "tables": tables,
         "embed": _embed,
         "launches": _launches,
+        "stream_metrics": streams.NAMES,
         "least_seeds": LEAST_SEEDS,
         "lower_is_better": LOWER_IS_BETTER,
     }

@@ -19,11 +19,16 @@ EVALUATION = np.dtype([("step", np.int64), ("score", float), ("return", float), 
 
 @dataclass(frozen=True, eq=False)
 class Run:
-    """`evaluations` has an array of `EVALUATION` for each of the result's tasks."""
+    """`evaluations` has an array of `EVALUATION` for each of the result's tasks.
+
+    `online` has a row for each point of the online score, and `resources` what was used by each boundary.
+    """
 
     config: RunConfig
     result: Result
     evaluations: list[np.ndarray]
+    online: np.ndarray
+    resources: dict[str, list[float]]
 
 
 def read_runs(roots: Iterable[Path]) -> tuple[list[Run], dict[Path, str]]:
@@ -82,4 +87,5 @@ def _read(folder: RunFolder, config: RunConfig) -> Run:
         raise ValueError("its config, history and results have different tasks")
     if not all(isinstance(value, int | float | None) for value in dict(result.metrics).values()):
         raise ValueError("a metric is not a number")
-    return Run(config, result, [np.array(sorted(each.values()), EVALUATION) for each in points])
+    evaluations = [np.array(sorted(each.values()), EVALUATION) for each in points]
+    return Run(config, result, evaluations, history.stream().online, history.resources())

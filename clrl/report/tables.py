@@ -30,6 +30,8 @@ class Figures(NamedTuple):
 
 
 def show_estimate(estimate: Estimate, iqm: bool = False, form: str = "z.3f") -> Figures:
+    # Counts of steps need no decimals.
+    form = "z.0f" if form == "z.3f" and abs(estimate.mean or 0) >= 1000 else form
     value, low, high = (
         (estimate.iqm, estimate.iqm_low, estimate.iqm_high) if iqm else (estimate.mean, estimate.low, estimate.high)
     )

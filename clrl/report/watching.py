@@ -10,12 +10,15 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
+import torch
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from clrl.config.files import split_stretch
 from clrl.envs.making import make_env
 from clrl.envs.seeds import evaluation_seeds
 from clrl.envs.sequence import Task
+from clrl.envs.simulator import PlainSimulator
+from clrl.envs.sources import as_met
 from clrl.errors import InputError, unknown
 from clrl.evaluation import find_facts
 from clrl.experiment.figures import short_label
@@ -113,16 +116,18 @@ def _play(
             raise InputError(f"task {task.label} cannot be watched: it has no render mode rgb_array")
         # Set afterwards, since a user's function need not take it as an argument.
         env.unwrapped.render_mode = "rgb_array"
-        outcome = ""
+        adapter, row, outcome = policy.adapter, np.zeros(1, np.int64), ""
+        simulator = as_met(PlainSimulator(task.label, [env], adapter.own), task, adapter.facts, adapter)
         for number, seed in enumerate(evaluation_seeds(task, episodes), 1):
-            observation, _ = env.reset(seed=seed)
-            state, total, is_over = None, 0.0, False
+            simulator.start([0], [seed])
+            state, is_over = None, False
             while not is_over:
                 yield _picture(env, task), f"episode {number}{outcome}"
-                action, state = policy.predict(observation, state, None, deterministic)
-                observation, reward, terminated, truncated, _ = env.step(action[()])
-                total, is_over = total + float(reward), terminated or truncated
-            outcome = f", last return {total:.3g}"
+                uniforms = np.full(1, -1.0) if deterministic else torch.rand(1, dtype=torch.float64).numpy()
+                with torch.no_grad():
+                    actions, *_, state = policy.choose(simulator.observations, uniforms, state)
+                is_over = bool(simulator.step(row, actions))
+            outcome = f", last return {simulator.returns[0]:.3g}"
             yield _picture(env, task), f"episode {number}{outcome}"
 
 
