@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml.representer import SafeRepresenter
 
 from clrl.config import typed
 from clrl.config.limits import LimitedComposer
@@ -60,7 +61,7 @@ def parse_yaml(content: bytes | str, key: str = "", is_stored: bool = False) -> 
         return node and yaml.constructor.construct_document(node)
     except InputError:
         raise
-    except (YAMLError, ValueError, KeyError, TypeError) as error:
+    except (YAMLError, ValueError, LookupError, TypeError) as error:
         pasted = isinstance(content, bytes) and "\N{NO-BREAK SPACE}".encode() in content
         raise InputError(_explain(error) + (". It has no-break spaces: retype them" if pasted else "")) from None
 
@@ -74,8 +75,15 @@ def _explain(error: Exception) -> str:
     return f"is not valid YAML: {str(error).splitlines()[0]}"
 
 
+class _Representer(SafeRepresenter):
+    def represent_scalar(self, tag: Any, value: Any, style: Any = None, anchor: Any = None) -> Any:
+        # Only in double quotes do all kinds of line break come back as they were.
+        return super().represent_scalar(tag, value, style if value.isprintable() else '"', anchor)
+
+
 def dump_yaml(data: dict[str, Any]) -> bytes:
     yaml, stream = YAML(typ="safe", pure=True), io.BytesIO()
+    yaml.Representer = _Representer
     yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
     yaml.dump(data, stream)
     return stream.getvalue()
