@@ -18,6 +18,8 @@ _SAME_APPEARANCE, _SAME_DYNAMICS = 5.0, 1.0
 # One odd value, however odd, is no boundary.
 _LARGEST = {"reconstruction": (-3, 3), "prediction": (0, 3), "reward": (-8, 0)}
 _LONGEST_RECORD = 4096
+# After so many, how a task starts is settled. Learning on would take in a gradual change unseen.
+_ENOUGH_STARTS = 2048
 
 Openings = dict[str, np.ndarray]
 
@@ -141,7 +143,8 @@ class Watcher:
                 self.alarm = name
                 return True
         for name, rows in openings.items():
-            models[name].learn(rows, errors[name])
+            if name == "prediction" or models[name].count < _ENOUGH_STARTS:
+                models[name].learn(rows, errors[name])
         return False
 
     def _ages_of(self, transitions: Batch) -> np.ndarray:

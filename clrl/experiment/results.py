@@ -78,7 +78,8 @@ class Result:
             told=config.sequence.told,
             steps_to_recover=streams.steps_to_recover(history.stream(), config.sequence.evaluation.threshold),
             detection_delays=streams.detection_delays(history.stream()),
-            resources=history.resources(),
+            # But for the seconds, so that those of the whole run stay the only thing that a rerun changes.
+            resources={name: used for name, used in history.resources().items() if name != "seconds"},
             restarted_episodes=history.restarted_episodes,
             **{key: last[key] for key in ("parameters", "stored_bytes", "seconds")},
         )

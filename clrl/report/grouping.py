@@ -80,7 +80,8 @@ class Section:
         for kind in Noise.model_fields:
             alike = defaultdict(list)
             for group in self.groups:
-                settings = _agent(group.runs[0].config) | {"name": ""}
+                settings = _agent(group.runs[0].config)
+                del settings["name"]
                 level = settings["noise"].pop(kind)
                 alike[json.dumps(settings, sort_keys=True)].append((level, group))
             lines = [sorted(line, key=itemgetter(0)) for line in alike.values() if len(dict(line)) > 1]

@@ -3,12 +3,12 @@ import numpy as np
 import pytest
 from stable_baselines3 import PPO
 
-from clrl import InputError, Sequence, Task
+from clrl import InputError, Task
 from clrl.envs import make_vec
 from clrl.envs.seeds import TrainingSeeds, evaluation_seeds
 from clrl.envs.sequence import Layouts, Stretch
 from clrl.envs.vec import training_envs
-from tests.helpers import DOOR_KEY, EMPTY, OBSTACLES, Corridor
+from tests.helpers import DOOR_KEY, EMPTY, OBSTACLES, Corridor, started
 
 
 def test_the_pool_has_its_size_and_renews_by_steps():
@@ -73,7 +73,8 @@ def test_stock_sb3_does_not_take_the_view_for_a_picture():
 
 
 def test_mixed_tasks_share_the_environments_by_their_steps():
-    envs = training_envs(Sequence(tasks=[EMPTY, OBSTACLES]), Stretch({0: 100, 1: 300}), [None, None], 8, 0, 0)
+    agent, sequence = started([EMPTY, OBSTACLES])
+    envs = training_envs(sequence, Stretch({0: 100, 1: 300}), agent.learner.adapters, 8, 0, 0)
     assert envs.tasks.tolist() == [0, 0, 1, 1, 1, 1, 1, 1]
     assert envs.n_actions.tolist() == [7, 7, 3, 3, 3, 3, 3, 3]
 
