@@ -2,7 +2,7 @@
 
 from collections import defaultdict, deque
 from collections.abc import Iterator
-from concurrent.futures import FIRST_COMPLETED, Future, wait
+from concurrent.futures import Future
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -90,7 +90,7 @@ class Scheduler:
                 while waiting and len(running) < self.workers.capacity:
                     job = waiting.popleft()
                     running[self.workers.submit(job)] = job
-                for done in wait(running, _REFRESH_SECONDS, FIRST_COMPLETED).done:
+                for done in self.workers.wait(running, _REFRESH_SECONDS):
                     job = running.pop(done)
                     if failure := self.workers.collect(job, done):
                         failed[job.cell] = failure.message

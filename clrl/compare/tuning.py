@@ -10,7 +10,7 @@ from typing import Any
 
 import optuna
 import pandas as pd
-from optuna.storages.journal import JournalFileBackend, JournalFileOpenLock, JournalStorage
+from optuna.storages.journal import JournalFileBackend, JournalStorage
 from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
@@ -21,7 +21,8 @@ from clrl.compare.search import Space, at_point, extremes, read_space, to_settin
 from clrl.config.files import dump_yaml
 from clrl.config.resolve import AgentLike, SequenceLike
 from clrl.errors import InputError, TrainingError, unknown
-from clrl.experiment.folder import RunFolder, slug, write_whole
+from clrl.experiment.folder import RunFolder, slug
+from clrl.experiment.writing import write_whole
 from clrl.metrics import names as metric_names
 from clrl.report.names import file_name, show_value
 from clrl.report.statistics import LOWER_IS_BETTER
@@ -93,6 +94,16 @@ def tune(
             optuna.logging.set_verbosity(verbosity)
 
 
+class _NoLock:
+    """The folder is locked already, and Optuna's own lock is a file that outlives a kill."""
+
+    def acquire(self) -> bool:
+        return True
+
+    def release(self) -> None:
+        pass
+
+
 @dataclass
 class _Search:
     base: Entrant
@@ -123,8 +134,10 @@ class _Search:
         }
 
     def open_study(self, question: dict[str, Any]) -> optuna.Study:
-        journal = str(self.path / _JOURNAL)
-        storage = JournalStorage(JournalFileBackend(journal, JournalFileOpenLock(journal)))
+        with (journal := self.path / _JOURNAL).open("ab") as file:
+            # Optuna would append to a line that a kill or a full disk cut short, and could never read it again.
+            file.truncate(journal.read_bytes().rfind(b"\n") + 1)
+        storage = JournalStorage(JournalFileBackend(str(journal), _NoLock()))  # type: ignore[arg-type]
         direction = StudyDirection.MINIMIZE if self.metric in LOWER_IS_BETTER else StudyDirection.MAXIMIZE
         study = optuna.create_study(storage=storage, study_name="clrl", direction=direction, load_if_exists=True)
         if "question" not in study.user_attrs:

@@ -1,14 +1,15 @@
 """What a worker does, and the workers of this machine."""
 
+import _thread
 import os
 import signal
 import sys
 import threading
-import time
 import traceback
 from abc import ABC, abstractmethod
-from concurrent.futures import BrokenExecutor, Future
-from contextlib import redirect_stdout
+from collections.abc import Iterable
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
+from contextlib import redirect_stdout, suppress
 from dataclasses import dataclass
 from itertools import cycle
 from pathlib import Path
@@ -17,13 +18,18 @@ from typing import Any, NamedTuple
 import joblib
 import torch
 from joblib.externals.loky import ProcessPoolExecutor
+from joblib.externals.loky.backend import get_context
 
+from clrl import signals
 from clrl.compare.plan import Cell
 from clrl.errors import InputError, TrainingError
 from clrl.experiment.machine import find_device
 from clrl.experiment.training import train
 
 _VISIBLE_GPUS = "CUDA_VISIBLE_DEVICES"
+# The longest that a worker which was told to stop may take to save its run.
+_SECONDS_TO_SAVE = 60
+_training = threading.Lock()
 
 
 class Failure(NamedTuple):
@@ -49,6 +55,8 @@ class Job:
                 train(cell.sequence, cell.agent, seed=cell.seed, out=out, **options)
         except (InputError, TrainingError) as error:
             return Failure(str(error))
+        except signals.Terminated:
+            return Failure("its process was told to stop")
         except (Exception, SystemExit) as error:
             return Failure(f"{type(error).__name__}: {error}", traceback.format_exc())
         return None
@@ -63,6 +71,10 @@ class Workers(ABC):
     @abstractmethod
     def submit(self, job: Job) -> Future[Any]: ...
 
+    def wait(self, running: Iterable[Future[Any]], seconds: float) -> set[Future[Any]]:
+        """Those that are done, as soon as one is or the time is up."""
+        return wait(running, seconds, FIRST_COMPLETED).done
+
     @abstractmethod
     def collect(self, job: Job, done: Future[Any]) -> Failure | None:
         """Afterwards the cell's folder holds whatever the job made."""
@@ -72,40 +84,46 @@ class Workers(ABC):
         """Stop any job that is still training."""
 
 
-class LocalWorkers(Workers):
-    """A pool for each process, since a pool whose process crashes loses all its jobs."""
+class _Process:
+    """A pool of one, since a pool whose process crashes loses all its jobs. It lives while its `leash` is open."""
 
+    def __init__(self, variables: dict[str, str]) -> None:
+        self._far_end, self.leash = get_context("loky").Pipe(duplex=False)
+        self.pool = ProcessPoolExecutor(1, initializer=_follow, initargs=(self._far_end,), env=variables)
+
+
+class LocalWorkers(Workers):
     def __init__(self, jobs: int | None, device: str, threads: int) -> None:
         find_device(device)
         self.slots = self.capacity = jobs or max(joblib.cpu_count() // threads, 1)
         places = zip(cycle(_gpu_variables(device)), range(self.slots), strict=False)
-        self._free: list[tuple[ProcessPoolExecutor | None, dict[str, str]]] = [(None, each) for each, _ in places]
-        self._busy: dict[Future[Any], tuple[ProcessPoolExecutor, dict[str, str]]] = {}
+        self._free: list[tuple[_Process | None, dict[str, str]]] = [(None, each) for each, _ in places]
+        self._busy: dict[Future[Any], tuple[_Process, dict[str, str]]] = {}
 
     def submit(self, job: Job) -> Future[Any]:
-        pool, variables = self._free.pop()
-        pool = pool or ProcessPoolExecutor(1, initializer=_follow, initargs=(os.getpid(),), env=variables)
-        future = pool.submit(job.run, job.cell.path.absolute())
-        self._busy[future] = pool, variables
+        process, variables = self._free.pop()
+        process = process or _Process(variables)
+        future = process.pool.submit(_train_here, job, job.cell.path.absolute())
+        self._busy[future] = process, variables
         return future
 
     def collect(self, job: Job, done: Future[Any]) -> Failure | None:
-        pool, variables = self._busy.pop(done)
+        process, variables = self._busy.pop(done)
         error = done.exception()
-        self._free.append((None if error else pool, variables))
+        self._free.append((None if error else process, variables))
         if error is None:
             return done.result()
-        pool.shutdown(kill_workers=True)
+        process.pool.shutdown(kill_workers=True)
         if isinstance(error, BrokenExecutor) and error.__cause__ is None:
             return Failure("its process died, as from a crash or a lack of memory")
         return Failure(f"it could not be sent to another process: {error}", "".join(traceback.format_exception(error)))
 
     def close(self) -> None:
-        for pool, _ in self._busy.values():
-            pool.shutdown(kill_workers=True)
-        for idle, _ in self._free:
-            if idle:
-                idle.shutdown(wait=False)
+        processes = [process for process, _ in (*self._busy.values(), *self._free) if process]
+        for process in processes:
+            process.leash.close()
+        for process in processes:
+            process.pool.shutdown()
 
 
 def _gpu_variables(device: str) -> list[dict[str, str]]:
@@ -117,15 +135,20 @@ def _gpu_variables(device: str) -> list[dict[str, str]]:
     return [{_VISIBLE_GPUS: name} for name in names[:count]]
 
 
-def _follow(parent: int) -> None:
-    """Leave Ctrl-C to the parent, and end when it does, so that no orphan keeps a run's folder locked."""
+def _train_here(job: Job, out: Path) -> Failure | None:
+    with _training, signals.handling():
+        return job.run(out)
+
+
+def _follow(leash: Any) -> None:
+    """Leave Ctrl-C to the parent. When that lets go or dies, save and end, so that no orphan keeps a run locked."""
 
     def watch() -> None:
-        while os.getppid() == first_parent:
-            time.sleep(0.2)
-        os._exit(1)
+        with suppress(EOFError, OSError):
+            leash.recv()
+        _thread.interrupt_main(signal.SIGTERM)
+        _training.acquire(timeout=_SECONDS_TO_SAVE)
+        os._exit(0)
 
-    # On Windows a launcher may stand between the two.
-    first_parent = os.getppid() if os.name == "nt" else parent
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=watch, daemon=True).start()

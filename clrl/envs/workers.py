@@ -4,10 +4,12 @@ import signal
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from itertools import count
+from multiprocessing.util import Finalize
 from typing import Any, ClassVar
 
 import gymnasium as gym
 import numpy as np
+import psutil
 from joblib import wrap_non_picklable_objects
 from joblib.externals.loky.backend import get_context
 
@@ -20,7 +22,9 @@ _ARRAYS = ("observations", "features", "rewards", "returns", "terminated", "trun
 
 def _serve(pipe: Any) -> None:
     """Host simulators by key until the other end closes, as it does when its process ends in any way."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # Terminals and schedulers signal every process of a job, and the run still needs these to save itself.
+    for number in signal.SIGINT, signal.SIGTERM:
+        signal.signal(number, signal.SIG_IGN)
     simulators: dict[int, PlainSimulator] = {}
     with suppress(EOFError, OSError):
         while True:
@@ -52,6 +56,15 @@ class _Worker:
         self.process = context.Process(target=_serve, args=(far_end,), daemon=True)
         self.process.start()
         far_end.close()
+        # Before multiprocessing's own clean-up, which would send SIGTERM and wait for ever.
+        self.end = Finalize(self, _end, (self.pipe, self.process), exitpriority=0)
+
+
+def _end(pipe: Any, process: Any) -> None:
+    pipe.close()
+    if process.is_alive():
+        psutil.Process(process.pid).kill()
+    process.join()
 
 
 class WorkerSimulator(Simulator):
@@ -119,7 +132,4 @@ class WorkerSimulator(Simulator):
         # After an interrupted call, the pipes hold replies that nobody waits for, so all simulators are done.
         self._open.difference_update({self._key} if self._settled else set(self._open))
         while self._workers and not self._open:
-            worker = self._workers.pop()
-            worker.pipe.close()
-            worker.process.terminate()
-            worker.process.join()
+            self._workers.pop().end()

@@ -68,8 +68,8 @@ class RunFolder:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """For writing. It is refused to a second process, and where a link would carry writes elsewhere."""
-        for link in filter(Path.is_symlink, self.path.rglob("*")):
+        """For writing. It is refused to a second process, and to a run whose links would carry writes elsewhere."""
+        for link in filter(Path.is_symlink, self.path.rglob("*") if self.config_file.exists() else ()):
             if not Path(os.path.realpath(link)).is_relative_to(os.path.realpath(self.path)):
                 raise InputError(f"{link} is a link that leads out of the run. Link the run's whole folder instead")
         lock = FileLock(self.path / _LOCK)

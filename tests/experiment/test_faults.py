@@ -24,6 +24,14 @@ from tests.helpers import DOOR_KEY, EMPTY, LAVA, Corridor, files_in, outcome, qu
 CPU = torch.device("cpu")
 
 
+@pytest.fixture(autouse=True)
+def hears_ctrl_c():
+    """A shell starts its background jobs deaf to it."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
 def at_call(monkeypatch, owner, name, number, act):
     """Has `act` run before that call of `owner.name`. Returns the list of calls."""
     original, calls = getattr(owner, name), []
