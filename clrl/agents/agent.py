@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import torch
 
@@ -80,7 +80,7 @@ class Agent:
         """`spent` of the stretch's steps went into choosing it."""
         learner, self._task = self.learner, stretch.task
         self._true_span = [learner.steps - spent, stretch.steps]
-        self.model.attach(envs)
+        self.resume(envs)
         if learner.is_open_ended and self.believed is not None:
             self.model.act_on(stretch.task or 0)
             return
@@ -91,15 +91,14 @@ class Agent:
         self._begin(None if is_mixed else self._telling.meet(stretch.task or 0))
 
     def resume(self, envs: Envs) -> None:
-        """Go on with the stretch that a checkpoint was in."""
+        """Go on with the present stretch, in these environments."""
         self.model.attach(envs)
-        if self.believed is not None:
-            self._telling.relabel(envs, self.believed)
+        if self.told == "labels" and self._task is not None:
+            envs.tasks[:] = self._telling.number(self._task)
 
     def _begin(self, number: int | None) -> None:
         self.believed = number
         if number is not None:
-            self._telling.relabel(cast(Envs, self.model.env), number)
             for method in self.methods:
                 method.start_task(number)
         self.learner.use(self._network(number))

@@ -30,15 +30,22 @@ class Reconstructor(StateModel):
         self.narrow, self.widen = Affine(_WIDTH, code, 1.0, rng), Affine(code, _WIDTH, math.sqrt(2), rng)
         self.to(learner.device)
 
+    def inputs(self, observations: Tensor) -> Tensor:
+        return dense(observations, blanks=False) if self._is_view else self.numbers(observations)
+
+    def _rebuilt(self, observations: Tensor) -> Tensor:
+        """For a view, the logits of its one-hot inputs."""
+        return self.writer(self.widen(self.narrow(self.read(observations).relu())).relu())
+
     def errors(self, observations: Tensor) -> Tensor:
-        """For each: the cross-entropy of a view's one-hot inputs, and else the squared error."""
-        rebuilt = self.writer(self.widen(self.narrow(self.read(observations).relu())).relu())
-        if self._is_view:
-            return functional.binary_cross_entropy_with_logits(rebuilt, dense(observations), reduction="none").sum(1)
-        return (rebuilt - self.numbers(observations)).square().sum(1)
+        """The squared error of each."""
+        rebuilt = self._rebuilt(observations)
+        return ((rebuilt.sigmoid() if self._is_view else rebuilt) - self.inputs(observations)).square().sum(1)
 
     def improve(self, optimiser: Adam, observations: Tensor) -> Tensor:
-        (loss := self.errors(observations).mean()).backward()
+        mismatch = functional.binary_cross_entropy_with_logits if self._is_view else functional.mse_loss
+        loss = mismatch(self._rebuilt(observations), self.inputs(observations), reduction="sum") / len(observations)
+        loss.backward()
         optimiser.step(_LEARNING_RATE)
         return loss.detach()
 

@@ -8,7 +8,6 @@ from clrl.agents.learner import Learner
 from clrl.agents.method import Method
 from clrl.envs.sequence import Told
 from clrl.envs.unlabelled import Unlabelled
-from clrl.envs.vec import Envs
 from clrl.errors import InputError
 
 
@@ -50,9 +49,6 @@ class Labels:
                 each[old], each[new] = each[new], each[old]
             self._met.append(column)
 
-    def relabel(self, envs: Envs, number: int) -> None:
-        envs.tasks[:] = number
-
     def state_dict(self) -> dict[str, Any]:
         return {"met": self._met}
 
@@ -82,9 +78,6 @@ class Guesses:
         """At a boundary that was told."""
         return self._settle(self._recogniser.identify())
 
-    def relabel(self, envs: Envs, number: int) -> None:
-        self._learner.envs.tasks[:] = number
-
     def suspects(self, transitions: Batch) -> bool:
         return self._watcher is not None and self._watcher.suspects(transitions)
 
@@ -103,6 +96,7 @@ class Guesses:
 
     def _take_up(self, number: int, n_actions: int) -> None:
         learner, self._present = self._learner, number
+        learner.envs.tasks[:] = number
         learner.task_spaces[number] = learner.spaces.model_copy(update={"n_actions": n_actions})
         self._watcher = Watcher(learner, self._recogniser, number) if self._watches else None
 

@@ -11,6 +11,8 @@ from clrl.envs.simulator import Simulator
 from clrl.envs.spaces import TaskFacts
 
 _EPISODES_JUDGED = 64
+# The least rise of the score that counts as progress.
+_PROGRESS = 0.05
 
 
 class OnlineScore:
@@ -19,9 +21,9 @@ class OnlineScore:
     def __init__(self, tasks: Sequence[tuple[Task, TaskFacts]], n_envs: int) -> None:
         self._by_success = [task.scored_by == "success" for task, _ in tasks]
         self._ranges = [facts.score_range or (math.nan, math.nan) for _, facts in tasks]
-        self._episodes, self._total = 0, 0.0
+        self._episodes, self._total, self._level, self._reached_at = 0, 0.0, 0.0, 0
         # The same number from each environment, since the first episodes to end are the short ones.
-        self._latest = [[-math.inf] * math.ceil(_EPISODES_JUDGED / n_envs) for _ in range(n_envs)]
+        self._latest = [[0.0] * math.ceil(_EPISODES_JUDGED / n_envs) for _ in range(n_envs)]
 
     def add(self, simulator: Simulator, row: int, column: int, env: int | None) -> None:
         """The episode that just ended in that row. `env` is its environment's number if it counts toward `latest`."""
@@ -41,11 +43,19 @@ class OnlineScore:
 
     @property
     def latest(self) -> float:
-        """The mean of every environment's last episodes of the stretch's own task. -inf until each has had them."""
+        """The mean of every environment's last episodes of the stretch's own task. One still to come counts 0."""
         return float(np.mean(self._latest))
 
+    def steps_without_progress(self, steps: int) -> int:
+        """Call it after every rollout, with the steps of the stretch so far."""
+        if self.latest >= self._level + _PROGRESS:
+            self._level, self._reached_at = self.latest, steps
+        return steps - self._reached_at
+
     def state_dict(self) -> dict[str, Any]:
-        return {"episodes": self._episodes, "total": np.float64(self._total), "latest": np.array(self._latest)}
+        counts = [self._episodes, self._total, self._level, self._reached_at]
+        return {"counts": counts, "latest": np.array(self._latest)}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._episodes, self._total, self._latest = state["episodes"], float(state["total"]), state["latest"].tolist()
+        self._episodes, self._total, self._level, self._reached_at = state["counts"]
+        self._latest = state["latest"].tolist()

@@ -16,7 +16,7 @@ from pydantic import (
     model_validator,
 )
 
-from clrl.settings import Count, NonNegative, Settings, Share, Whole
+from clrl.settings import Count, NonNegative, Positive, Settings, Share, Whole
 
 MAX_STRETCHES = 10_000
 
@@ -216,7 +216,8 @@ class Sequence(Settings):
     told: Told = "labels"
     order: Literal["fixed", "random", "diversity", "information-gain", "learning-progress"] = "fixed"
     probe_steps: Count = 4096
-    move_on_at: float | None = None
+    move_on_at: Positive | None = None
+    patience: Count | None = None
     drift: Drift = Field(default_factory=Drift)
     noise: Noise = Field(default_factory=Noise)
     evaluation: Evaluation = Field(default_factory=Evaluation)
@@ -261,6 +262,11 @@ class Sequence(Settings):
         return [
             task.model_copy(update=shared) if shared and task.noise is None else task for task in first_by_name.values()
         ]
+
+    @property
+    def ends_early(self) -> bool:
+        """Whether a stretch may end before its steps are done."""
+        return self.move_on_at is not None or self.patience is not None
 
     @property
     def names(self) -> list[str]:

@@ -140,14 +140,20 @@ class Loop:
 
     def _learn(self, index: int) -> None:
         """At least one rollout, even if methods used up the steps, since `end_task` needs states."""
-        agent, enough = self._agent, self._config.sequence.move_on_at
+        agent = self._agent
         while True:
             before = agent.progress
             if (believed := agent.learn_rollout()) is not None:
                 self._record("alarm", believed=believed)
-            if agent.steps_left <= 0 or (enough is not None and self._online.latest >= enough):
+            if agent.steps_left <= 0 or self._has_had_enough():
                 return
             self._between_rollouts(index, before, agent.progress)
+
+    def _has_had_enough(self) -> bool:
+        sequence, done = self._config.sequence, self._agent.learner.steps - self.history.boundaries[-1]["step"]
+        if sequence.move_on_at and self._online.latest >= sequence.move_on_at:
+            return True
+        return sequence.patience is not None and self._online.steps_without_progress(done) >= sequence.patience
 
     def _between_rollouts(self, index: int, before: float, after: float) -> None:
         """`before` and `after` are the shares of the stretch done at the two ends of the last rollout."""
@@ -190,7 +196,9 @@ class Loop:
         if isinstance(policy.network, Routed) and row == len(self._stretches):
             played["routing"] = self._evaluators.judge_routing(task, policy.network)
         record = self.history.add("evaluation", agent.learner.steps, task=task, row=row, **played)
-        self.board.show(record)
+        # A column that is filled in for an earlier agent is shown when the board is written afresh.
+        if agent is self._agent:
+            self.board.show(record)
         return self.history.score(record)
 
     def _record(self, kind: str, **fields: Any) -> None:

@@ -16,8 +16,8 @@ def prepare(
     """The untrained agent, the config with its methods' options spelled out, and the bytes that it will need."""
     sequence = config.sequence
     check_drifts(sequence, config.tasks)
-    if sequence.move_on_at is not None and config.unscored_tasks:
-        raise InputError(f"move_on_at is a score, so give {config.unscored_tasks[0]} a `score_range: [worst, best]`")
+    if sequence.ends_early and config.unscored_tasks:
+        raise InputError(f"move_on_at and patience go by the score, so give {config.unscored_tasks[0]} a `score_range`")
     footprint.require_room_for_network(config, device)
     agent = Agent(config.agent, config.facts, config.seed, device, first_weights, sequence.told)
     need = footprint.require_room(agent, agent.schedule(sequence.stretches()))

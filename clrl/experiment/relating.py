@@ -38,7 +38,7 @@ class Similarity:
     """Entry [i, j] says how well what was learned on task i serves task j.
 
     `relatedness` is the score on j of a network trained on i alone, or None if only the quick measure was asked for.
-    `reconstruction` is the error on j's states of j's own autoencoder, over that of i's.
+    `reconstruction` is the share of j's states, by their squares, that an autoencoder of i's rebuilds.
     """
 
     tasks: list[str]
@@ -122,5 +122,6 @@ def _by_reconstruction(sequence: Sequence, seed: int) -> np.ndarray:
         autoencoders.start(task)
         for _ in range(_FIT_STEPS):
             autoencoders.improve(states.sample(_BATCH, learner.rng).observations)
-    errors = np.column_stack([autoencoders.errors(test).mean(0, float) for test in tests]) + 1e-9
-    return errors.diagonal() / errors
+    errors = np.column_stack([autoencoders.errors(test).sum(0, float) for test in tests])
+    sizes = np.array([float(autoencoders.by_task[0].inputs(test).square().sum()) for test in tests])
+    return 1 - errors / np.maximum(sizes, 1e-9)

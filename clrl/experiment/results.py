@@ -71,7 +71,7 @@ class Result:
             effects=metrics.effects(life.scores),
             cumulative_gain=metrics.cumulative_gain(life.scores),
             # A mean over a stretch says nothing where a faster learner has a shorter one.
-            auc=metrics.auc(life) if config.sequence.move_on_at is None else np.full(len(names), np.nan),
+            auc=np.full(len(names), np.nan) if config.sequence.ends_early else metrics.auc(life),
             reference_auc=np.array(reference_auc or [np.nan] * len(names)),
             steps_to_threshold=metrics.steps_to_threshold(life, config.sequence.evaluation.threshold),
             recorded={tag: [row.get(tag) for row in recorded] for each in recorded for tag in each},

@@ -110,8 +110,8 @@ class _Trainer:
         if reference and any(stretch.task is None for stretch in stretches):
             self.display.say("Tasks that train at once have no learning_transfer, so no reference is trained.")
             reference = False
-        if reference and config.sequence.move_on_at is not None:
-            self.display.say("Stretches that end at a score have no learning_transfer, so no reference is trained.")
+        if reference and config.sequence.ends_early:
+            self.display.say("Stretches that may end early have no learning_transfer, so no reference is trained.")
             reference = False
         earlier_metrics = {}
         if stored and folder.results_file.exists():

@@ -31,7 +31,7 @@ class InlineWorkers(Workers):
 
 def skip_figures(monkeypatch):
     """Most tests would only wait for them."""
-    kinds = ("metrics", "curves", "tasks", "scores", "transfer", "pairs", "costs")
+    kinds = ("metrics", "curves", "tasks", "scores", "transfer", "pairs", "online", "noise", "costs", "resources")
     monkeypatch.setattr(reporting, "draw_section", lambda section: {kind: [] for kind in kinds})
 
 

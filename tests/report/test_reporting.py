@@ -2,6 +2,7 @@ import csv
 import json
 import shlex
 import shutil
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -16,7 +17,7 @@ from clrl.compare import scheduling
 from clrl.experiment.board import Board
 from clrl.report import tables
 from tests.compare.support import InlineWorkers, compare, skip_figures, train
-from tests.helpers import DOOR_KEY, EMPTY, LAVA, Corridor, files_in, outcome
+from tests.helpers import DOOR_KEY, EMPTY, LAVA, Corridor, files_in, outcome, quick
 
 AGENT = r"=1+1 <script>alert(1)</script> $\bad$ 5% a_b|*c*"
 TASK = '_<img src=x onerror="alert(2)"> $x^'
@@ -198,3 +199,16 @@ def test_it_replaces_only_its_own_files(runs):
     with pytest.raises(clrl.InputError, match=r"table\.tex is not what clrl wrote"):
         clrl.report(runs)
     assert files_in(runs) == before
+
+
+def test_runs_at_several_levels_of_noise_make_a_curve_for_each_agent():
+    for agent, level in product(("finetune", "ewc"), (0.2, 0, 0.1)):
+        quick(agent=agent, out=f"noise/{agent}{level}", steps=256, overrides={"noise.sticky_actions": level})
+    report = clrl.report("noise")
+    ((kind, lines),) = report.sections[0].noise_curves().items()
+    assert kind == "sticky_actions"
+    assert {name: [level for level, _ in line] for name, line in lines.items()} == {
+        "ewc": [0, 0.1, 0.2],
+        "finetune": [0, 0.1, 0.2],
+    }
+    assert all(f"/{figure}.pdf" in report.page.read_text() for figure in ("noise", "online", "resources"))
