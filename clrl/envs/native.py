@@ -15,9 +15,11 @@ def is_native(env: Any) -> bool:
     """Whether the vector environment does exactly what this one does."""
     if type(env) is not gym.wrappers.TimeLimit:
         return False
-    while type(env := env.env) in (gym.wrappers.OrderEnforcing, gym.wrappers.PassiveEnvChecker):
-        pass
-    return type(env) is CartPoleEnv and env.render_mode is None
+    layers: list[Any] = [env, env.env]
+    while type(layers[-1]) in (gym.wrappers.OrderEnforcing, gym.wrappers.PassiveEnvChecker):
+        layers.append(layers[-1].env)
+    is_patched = any(callable(getattr(type(layer), name, None)) for layer in layers for name in vars(layer))
+    return type(layers[-1]) is CartPoleEnv and env.render_mode is None and not is_patched
 
 
 class NativeSimulator(Simulator):
@@ -28,7 +30,7 @@ class NativeSimulator(Simulator):
         super().__init__([env], size, spaces)
         self._single = env.unwrapped
         self._vector: Any = CartPoleVectorEnv(size, env._max_episode_steps)
-        physics = {name: value for name, value in vars(self._single).items() if isinstance(value, int | float | str)}
+        physics = {name: value for name, value in vars(self._single).items() if np.isscalar(value)}
         vars(self._vector).update(physics)
         self._vector.reset(seed=0)
         self._generators = [np.random.default_rng(row) for row in range(size)]
