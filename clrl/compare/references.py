@@ -13,8 +13,9 @@ from clrl import metrics
 from clrl.agents.registry import build_methods, spec_of
 from clrl.compare.plan import Cell
 from clrl.config.run import RunConfig
-from clrl.experiment.folder import RunFolder, write_whole
+from clrl.experiment.folder import RunFolder
 from clrl.experiment.results import Result
+from clrl.experiment.writing import write_whole
 from clrl.report.runs import whole_history
 
 

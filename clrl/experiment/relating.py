@@ -124,4 +124,4 @@ def _by_reconstruction(sequence: Sequence, seed: int) -> np.ndarray:
             autoencoders.improve(states.sample(_BATCH, learner.rng).observations)
     errors = np.column_stack([autoencoders.errors(test).sum(0, float) for test in tests])
     sizes = np.array([float(autoencoders.by_task[0].inputs(test).square().sum()) for test in tests])
-    return 1 - errors / np.maximum(sizes, 1e-9)
+    return np.maximum(1 - errors / np.maximum(sizes, 1e-9), 0)

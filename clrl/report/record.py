@@ -1,15 +1,19 @@
 """What clrl remembers about a report's folder, so that it replaces its own files and never a user's."""
 
 import hashlib
+import json
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Self
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field
 
-from clrl.errors import InputError
-from clrl.experiment.folder import write_whole
+from clrl.errors import InputError, require_known_format
+from clrl.experiment.writing import write_whole
 from clrl.report.names import EXPORTS, PAGE, RECORD, SUMMARY_CSV, SUMMARY_JSON
+from clrl.settings import blaming
+
+_FORMAT = 1
 
 
 class Record(BaseModel, extra="forbid"):
@@ -24,10 +28,15 @@ class Record(BaseModel, extra="forbid"):
     @classmethod
     def read(cls, folder: Path) -> Self:
         if not (folder / RECORD).exists():
-            return cls(format=1)
+            return cls(format=_FORMAT)
         try:
-            return cls.model_validate_json((folder / RECORD).read_bytes())
-        except (OSError, ValidationError):
+            data = json.loads((folder / RECORD).read_bytes())
+            with blaming(str(folder / RECORD)):
+                require_known_format(data["format"], _FORMAT)
+            return cls.model_validate(data)
+        except InputError:
+            raise
+        except (OSError, ValueError, LookupError, TypeError):
             raise InputError(f"{folder / RECORD} is not what clrl wrote there. Move it away") from None
 
     def save(self, folder: Path) -> None:
@@ -41,7 +50,7 @@ class Record(BaseModel, extra="forbid"):
             for name in (PAGE, SUMMARY_JSON, SUMMARY_CSV, *self.written, *names)
             if (folder / name).exists() and not self._wrote(folder, name)
         ]
-        if exports.is_file() or (not self.written and any(exports.glob("*"))):
+        if exports.is_file() or exports.is_symlink() or (not self.written and any(exports.glob("*"))):
             in_the_way.append(exports)
         if in_the_way:
             raise InputError(

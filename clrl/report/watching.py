@@ -22,9 +22,10 @@ from clrl.envs.sources import as_met
 from clrl.errors import InputError, unknown
 from clrl.evaluation import find_facts
 from clrl.experiment.figures import short_label
-from clrl.experiment.folder import RunFolder, write_whole
+from clrl.experiment.folder import RunFolder
 from clrl.experiment.machine import limited_threads
 from clrl.experiment.stored import load
+from clrl.experiment.writing import write_whole
 from clrl.generators import Stream, generator, seeded_globals
 from clrl.report.names import printable
 

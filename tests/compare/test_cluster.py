@@ -14,7 +14,7 @@ import ray
 
 import clrl
 from clrl.compare.cluster import RayWorkers
-from clrl.compare.parcel import pack, unpack
+from clrl.compare.parcel import Outbox, pack, unpack
 from clrl.experiment.folder import RunFolder
 from tests.compare.support import compare, train
 from tests.helpers import DOOR_KEY, EMPTY, outcome
@@ -90,16 +90,17 @@ def cluster():
         )
 
 
-def test_a_cluster_trains_the_same_bits_through_the_death_of_a_worker(cluster, tmp_path):
+def test_a_cluster_trains_the_same_bits_through_the_death_of_a_worker(cluster, tmp_path, monkeypatch):
     address, second_node = cluster
-    victim, imports, seen = tmp_path / "victim", tmp_path / "imports", []
+    victim, imports = tmp_path / "victim", tmp_path / "imports"
+    monkeypatch.setattr(sys.modules[RayWorkers.__module__], "SYNC_SECONDS", 0.2)
     Path("linger.py").write_text(METHOD.format(victim=str(victim), imports=str(imports)))
     agent = {"methods": ["ewc", "linger.py:Linger"]}
 
     def kill_a_worker():
         wait_until(victim.exists)
         (worker,) = (each for each in second_node.children(recursive=True) if each.pid == int(victim.read_text()))
-        seen.extend(Path("out").rglob("seed-*"))
+        wait_until(RunFolder("out/mine/seed-0").boundary_file(1).exists)
         worker.kill()
 
     # One run is here already with a task less, so it has to travel both ways.
@@ -110,7 +111,7 @@ def test_a_cluster_trains_the_same_bits_through_the_death_of_a_worker(cluster, t
     killer.join()
 
     assert not report.failed and not ray.is_initialized()
-    assert seen == [Path("out/mine/seed-1")], "the workers wrote to the comparison's folder"
+    assert len(RunFolder("out/mine/seed-0").read_config().launches) == 2, "it started again from nothing"
     assert set(imports.read_text().split()) == {str(os.getpid())}, "the workers read the method's file"
     train(agent, "alone", reference=True)
     assert outcome("out/mine/seed-0") == outcome("alone")
@@ -144,9 +145,10 @@ def test_only_changes_come_back():
     sent = {"same": b"1", "changed": b"2", "inside/gone": b"3"}
     for folder in map(Path, ("here", "there")):
         unpack(sent, folder)
+    outbox = Outbox(Path("there"))
     Path("there/inside/gone").unlink()
-    Path("there/changed").write_bytes(b"4")
-    back = pack(Path("there"), sent)
-    assert back == {"same": None, "changed": b"4"}
+    Path("there/changed").write_bytes(b"44")
+    back = outbox.changes()
+    assert back == {"same": None, "changed": b"44"}
     unpack(back, Path("here"), frozenset(sent))
-    assert pack(Path("here")) == {"same": b"1", "changed": b"4"}
+    assert pack(Path("here")) == {"same": b"1", "changed": b"44"}
