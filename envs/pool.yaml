@@ -1,6 +1,8 @@
-description: The tasks of ladder as a pool. The agent picks each next one, and moves on once it has learned it.
+description: The tasks of ladder as a pool. The agent picks each next one, and moves on once it has learned it or stalled.
 order: learning-progress
 move_on_at: 0.8
+patience: 50_000
+cycles: 2
 steps: 500_000
 tasks:
   - MiniGrid-DoorKey-5x5-v0

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from clrl.agents import kernels
-from clrl.agents.kernels import categorical, gaussian
+from clrl.agents.kernels import categorical, gaussian, sac
 from clrl.agents.kernels.categorical import RULED_OUT
 
 Drawn = tuple[np.ndarray, np.ndarray]
@@ -192,7 +192,7 @@ class Gaussian(Distribution):
         """Actions and their log-probabilities, which gradients pass through."""
         noise = torch.randn(len(logits), logits.shape[1] // 2, device=logits.device)
         if kernels.apply_to(logits):
-            return gaussian.Squash.apply(logits, noise.numpy(), limits.numpy())
+            return sac.Squash.apply(logits, noise.numpy(), limits.numpy())
         (means, logs), allowed = self.split(logits), _allowed(noise.shape[1], limits)
         actions = (means + logs.exp() * noise).tanh()
         log_probs = -noise.square() / 2 - logs - gaussian.HALF_LOG_TAU - (1 - actions.square() + gaussian.GUARD).log()

@@ -215,7 +215,7 @@ class Sequence(Settings):
     cycles: Count = 1
     told: Told = "labels"
     order: Literal["fixed", "random", "diversity", "information-gain", "learning-progress"] = "fixed"
-    probe_steps: Count = 4096
+    probe_steps: Count = 2048
     move_on_at: Positive | None = None
     patience: Count | None = None
     drift: Drift = Field(default_factory=Drift)

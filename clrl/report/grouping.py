@@ -85,7 +85,9 @@ class Section:
                 level = settings["noise"].pop(kind)
                 alike[json.dumps(settings, sort_keys=True)].append((level, group))
             lines = [sorted(line, key=itemgetter(0)) for line in alike.values() if len(dict(line)) > 1]
-            names = numbered(re.sub(rf" \(?(noise\.)?{kind}=[^\s)]+\)?", "", line[0][1].name) for line in lines)
+            # As a grid names its points, or as namesakes are told apart.
+            in_name = rf" \(?((noise\.)?{kind}=[^\s)]+|noise\.\w+=0(?!\S))\)?"
+            names = numbered(re.sub(in_name, "", line[0][1].name) for line in lines)
             curves |= {kind: dict(zip(names, lines, strict=True))} if lines else {}
         return curves
 

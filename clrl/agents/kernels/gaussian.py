@@ -1,12 +1,9 @@
 """Sampling from, and losses on, a diagonal Gaussian policy."""
 
 import math
-from typing import Any
 
 import numpy as np
-import torch
 from numba import njit
-from torch import Tensor
 
 # These three are SB3's.
 LEAST_LOG_DEVIATION, MOST_LOG_DEVIATION, GUARD = -20.0, 2.0, 1e-6
@@ -15,7 +12,7 @@ _U = np.uint64
 
 
 @njit(inline="always")
-def _bounded(log_deviation: float) -> float:
+def bounded(log_deviation: float) -> float:
     return min(max(log_deviation, LEAST_LOG_DEVIATION), MOST_LOG_DEVIATION)
 
 
@@ -38,7 +35,7 @@ def sample(
     log_probs = np.full(len(logits), -width * HALF_LOG_TAU, np.float32)
     for row, uniform in enumerate(uniforms):
         for k in range(limits[row]):
-            noise, log_deviation = 0.0, _bounded(logits[row, width + k])
+            noise, log_deviation = 0.0, bounded(logits[row, width + k])
             if uniform >= 0:
                 radius = math.sqrt(-2 * math.log(_another(uniform, 2 * k)))
                 noise = radius * math.cos(2 * math.pi * _another(uniform, 2 * k + 1))
@@ -54,47 +51,10 @@ def divergence(targets: np.ndarray, logits: np.ndarray) -> tuple[float, np.ndarr
     total, gradient, count, width = 0.0, np.empty_like(logits), len(logits), logits.shape[1] // 2
     for row in range(count):
         for k in range(width):
-            wanted, own = _bounded(targets[row, width + k]), _bounded(logits[row, width + k])
+            wanted, own = bounded(targets[row, width + k]), bounded(logits[row, width + k])
             gap, precision = logits[row, k] - targets[row, k], math.exp(-2 * own)
             excess = (math.exp(2 * wanted) + gap * gap) * precision - 1
             total += own - wanted + excess / 2
             gradient[row, k] = gap * precision / count
             gradient[row, width + k] = -excess / count * (own == logits[row, width + k])
     return total / count, gradient
-
-
-class Squash(torch.autograd.Function):
-    """`apply(logits, noise, limits)`: the tanh of the draws that `noise` gives, and their log-probabilities."""
-
-    @staticmethod
-    def forward(ctx: Any, logits: Tensor, noise: np.ndarray, limits: np.ndarray) -> tuple[Tensor, Tensor]:
-        actions, log_probs, ctx.slopes = _squash(logits.detach().numpy(), noise, limits)
-        return torch.from_numpy(actions), torch.from_numpy(log_probs)
-
-    @staticmethod
-    def backward(ctx: Any, *output_gradients: Tensor) -> Any:
-        by_action, by_log_prob = (gradient.numpy() for gradient in output_gradients)
-        return (
-            torch.from_numpy(np.tile(by_action, 2) * ctx.slopes[0] + by_log_prob[:, None] * ctx.slopes[1]),
-            None,
-            None,
-        )
-
-
-@njit(cache=True, error_model="numpy")
-def _squash(logits: np.ndarray, noise: np.ndarray, limits: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Also the slopes, by each logit, of its action and of the row's log-probability."""
-    count, width = noise.shape
-    actions, log_probs = np.zeros_like(noise), np.zeros(count, np.float32)
-    slopes = np.zeros((2, count, 2 * width), np.float32)
-    for row in range(count):
-        for k in range(limits[row]):
-            log_deviation = _bounded(logits[row, width + k])
-            free, offset = log_deviation == logits[row, width + k], math.exp(log_deviation) * noise[row, k]
-            actions[row, k] = action = math.tanh(logits[row, k] + offset)
-            stretch = 1 - action * action
-            log_probs[row] -= noise[row, k] ** 2 / 2 + log_deviation + HALF_LOG_TAU + math.log(stretch + GUARD)
-            crowding = 2 * action * stretch / (stretch + GUARD)
-            slopes[0, row, k], slopes[0, row, width + k] = stretch, free * stretch * offset
-            slopes[1, row, k], slopes[1, row, width + k] = crowding, free * (crowding * offset - 1)
-    return actions, log_probs, slopes
