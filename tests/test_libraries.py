@@ -16,6 +16,7 @@ from clrl import Task
 from clrl.config.files import presets
 from clrl.config.resolve import resolve_sequence
 from clrl.envs import make_vec
+from clrl.evaluation import find_facts
 from tests.helpers import EMPTY, quick
 
 
@@ -70,3 +71,13 @@ def test_loading_and_evaluating_unpickle_nothing_and_leave_the_callers_generator
         monkeypatch.delattr(module, name)
     assert clrl.load(Path("run")).learner.steps == 640 and clrl.evaluate("run").scores.tolist() == scores
     assert generators() == before
+
+
+def test_a_needed_mission_that_a_wrapper_turned_into_numbers_is_refused():
+    with pytest.raises(clrl.InputError, match="mission, which must stay text"):
+        find_facts(Task(id="MiniGrid-Fetch-5x5-N2-v0", wrappers=["DictObservationSpaceWrapper"]))
+
+
+def test_a_first_step_that_raises_is_found_before_training():
+    with pytest.raises(clrl.InputError, match=f"task {EMPTY}: cannot be made: it raised NotImplementedError"):
+        find_facts(Task(id=EMPTY, wrappers=["ActionWrapper"]))

@@ -28,7 +28,7 @@ def _trying(task: Task) -> Iterator[gym.Env]:
         except InputError:
             raise
         except TrainingError as error:
-            raise InputError(f"cannot be made: {error}") from error
+            raise InputError(f"cannot be made: it{str(error).removeprefix(task.label)}") from error
         except Exception as error:
             raise InputError(f"cannot be made: {type(error).__name__}: {error}") from error
 
@@ -64,8 +64,11 @@ def measure_task(task: Task) -> TaskFacts:
     spaces = inspect_task(task)
     with _trying(task) as env:
         missions = [env.reset(seed=seed)[0]["mission"] for seed in range(_MISSIONS_READ)] if needs_mission(env) else []
+        if not all(isinstance(mission, str) for mission in missions):
+            raise InputError("it needs its mission, which must stay text. Leave out the wrapper that encodes it")
         longest = max((len(words_of(mission)) for mission in missions), default=0)
         if spaces.observation != "vector" and not spaces.features:
+            trials.play(task.label, env, spaces, steps=4)
             return TaskFacts(spaces=spaces, mission_words=longest)
         floats = trials.play(task.label, env, spaces, _TRIAL_STEPS).floats.astype(float)
         spreads = np.maximum(floats.std(0), _least_spreads(env.observation_space, floats))
