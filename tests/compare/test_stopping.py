@@ -34,6 +34,8 @@ def test_a_command_saves_says_how_to_go_on_and_leaves_no_process(arguments, run,
             while not RunFolder(run).newest_checkpoint():
                 assert process.poll() is None, process.stderr.read()
                 time.sleep(0.05)
+            with pytest.raises(clrl.InputError, match="in use by another process"), RunFolder(run).locked():
+                pass
             children = process.children(recursive=True)
             os.killpg(process.pid, number)
             # The pipe closes only when every process that holds it has ended.

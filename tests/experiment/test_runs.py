@@ -2,9 +2,6 @@
 
 import json
 import random
-import subprocess
-import sys
-import time
 from pathlib import Path
 
 import numpy as np
@@ -14,15 +11,15 @@ import torch
 import clrl
 from clrl import InputError, Method, Task
 from clrl.agents import Agent
-from clrl.config.files import presets, read_yaml
+from clrl.config.files import presets
 from clrl.evaluation import Evaluator
 from clrl.experiment.folder import RunFolder
+from scripts import check_kills
 from tests.helpers import (
     DOOR_KEY,
     EMPTY,
     LAVA,
     OBSTACLES,
-    ROOT,
     Corridor,
     files_in,
     final_state,
@@ -74,23 +71,9 @@ def test_a_users_method_and_environment_resume_with_no_code_for_it(monkeypatch):
     assert outcome("killed") == outcome("whole")
 
 
-def test_a_process_killed_outright_ends_the_same():
-    script = (
-        "from clrl.experiment import loop; from tests.helpers import quick; loop.CHECKPOINT_SECONDS = 0.02;"
-        f"quick(agent='default', steps=40_000, out={str(Path('killed').absolute())!r})"
-    )
-    with subprocess.Popen([sys.executable, "-c", script], cwd=ROOT) as process:
-        while not Path("killed/checkpoints/stretch-0001-onward.safetensors").exists():
-            assert process.poll() is None
-            time.sleep(0.005)
-        with pytest.raises(InputError, match="in use by another process"), RunFolder("killed").locked():
-            pass
-        process.kill()
-    assert not Path("killed/results.json").exists()
-    for out in "killed", "whole":
-        quick(agent="default", steps=40_000, out=out)
-    assert outcome("killed") == outcome("whole")
-    assert len(read_yaml(Path("killed/config.yaml"))["launches"]) == 2
+def test_processes_killed_outright_end_the_same_with_clean_curves(tmp_path):
+    deaths = check_kills.try_case("default", ["training", "checkpoint", "boundary"], tmp_path, random.Random(0))
+    assert len(deaths) == 3 and len(RunFolder("run-0").read_config().launches) > 1
 
 
 def test_a_finished_run_gives_its_results_and_is_not_touched():
