@@ -1,9 +1,9 @@
 """Each algorithm's training speed beside stock SB3's and SBX's, with the same hyperparameters, on one Linux core.
 
-Each contestant runs in a process of its own. They take turns, and the median round counts. SBX needs the `peers` extra.
+Each contestant runs in a process of its own. They take turns, and the median round counts. Needs the `peers` and `mujoco`
+extras.
 """
 
-import os
 from statistics import median
 from typing import Annotated, Any
 
@@ -12,10 +12,10 @@ import peers
 import stable_baselines3
 import torch
 import typer
-from benchmark_speed import alone
 from minigrid.wrappers import ImgObsWrapper, RGBImgPartialObsWrapper
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.vec_env import DummyVecEnv
+from timing import alone, on_one_core, steps_per_second
 
 import clrl
 from clrl.envs.vec import training_envs
@@ -48,12 +48,13 @@ WORKLOADS = {
         "Pendulum-v1",
         {"algorithm": "sac", "n_envs": 1, "hyperparameters": STEADY | SB3_SAC},
     ),
+    "PPO on HalfCheetah, clrl's defaults": ("HalfCheetah-v5", {}),
+    "SAC on HalfCheetah, clrl's defaults": ("HalfCheetah-v5", {"algorithm": "sac", "hyperparameters": STEADY}),
     "PPO on DoorKey-8x8 from pixels": ("MiniGrid-DoorKey-8x8-v0", {"pixels": True}),
 }
 
 
-def make_agent(workload: str, device: str) -> "clrl.agents.Agent":
-    task, settings = WORKLOADS[workload]
+def started(task: str, settings: dict[str, Any], device: str) -> "clrl.agents.Agent":
     sequence, config = clrl.Sequence(tasks=[task], steps=10**9), clrl.AgentConfig(blank_inputs=True, **settings)
     agent, stretch = (
         clrl.agents.Agent(config, {task: find_facts(sequence.tasks[0])}, 0, torch.device(device)),
@@ -70,8 +71,10 @@ def chunk_steps(config: "clrl.AgentConfig") -> int:
 
 
 def time_clrl(workload: str, device: str, seconds: float) -> float:
-    agent = make_agent(workload, device)
+    return training_speed(started(*WORKLOADS[workload], device), seconds)
 
+
+def training_speed(agent: "clrl.agents.Agent", seconds: float) -> float:
     def chunk() -> None:
         until = agent.learner.steps + chunk_steps(agent.learner.config)
         while agent.learner.steps < until:
@@ -79,7 +82,7 @@ def time_clrl(workload: str, device: str, seconds: float) -> float:
         agent.learner.take_logged()
 
     with limited_threads(1):
-        return peers.steps_per_second(chunk, chunk_steps(agent.learner.config), seconds)
+        return steps_per_second(chunk, chunk_steps(agent.learner.config), seconds)
 
 
 def peer_arguments(config: "clrl.AgentConfig") -> dict[str, Any]:
@@ -90,7 +93,7 @@ def peer_arguments(config: "clrl.AgentConfig") -> dict[str, Any]:
 
 
 def time_peer(library: str, workload: str, device: str, seconds: float) -> float:
-    task, config = WORKLOADS[workload][0], make_agent(workload, "cpu").learner.config
+    task, config = WORKLOADS[workload][0], started(*WORKLOADS[workload], "cpu").learner.config
     torch.distributions.Distribution.set_default_validate_args(False)
 
     def make() -> gym.Env:
@@ -110,7 +113,7 @@ def time_peer(library: str, workload: str, device: str, seconds: float) -> float
     model.set_logger(Logger(None, []))
     with limited_threads(1):
         steps = chunk_steps(config)
-        return peers.steps_per_second(lambda: model.learn(steps, reset_num_timesteps=False), steps, seconds)
+        return steps_per_second(lambda: model.learn(steps, reset_num_timesteps=False), steps, seconds)
 
 
 def main(
@@ -120,7 +123,7 @@ def main(
     seconds: float = 4,
     rounds: int = 3,
 ) -> None:
-    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+    on_one_core()
     print("| Steps a second | clrl | SB3 | SBX | Times SB3's | Times SBX's |\n|---|---|---|---|---|---|")
     for workload in (name for name in WORKLOADS if only in name):
         libraries = ["SB3", "SBX"] if sbx and "pixels" not in workload else ["SB3"]

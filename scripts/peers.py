@@ -1,7 +1,5 @@
 """Other libraries on the reference workload, set up to be as fast as they can. Needs the `peers` extra."""
 
-import time
-from collections.abc import Callable
 from typing import Any
 
 import gymnasium as gym
@@ -10,11 +8,16 @@ import numpy as np
 import stable_baselines3
 import torch
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
+from timing import steps_per_second
 
 N_ENVS = 64
-WORKLOAD = {"n_steps": 32, "batch_size": 512, "n_epochs": 4, "policy_kwargs": {"net_arch": [64, 64]}}
 ONE_HOT = gym.spaces.Box(0, 1, (7 * 7 * 20,), np.float32)
-_CHANNEL_STARTS = np.add.outer(np.arange(N_ENVS * 49) * 20, (0, 11, 17)).reshape(N_ENVS, 7, 7, 3)
+_CHANNEL_STARTS = np.add.outer(np.arange(1024 * 49) * 20, (0, 11, 17)).reshape(-1, 7, 7, 3)
+
+
+def workload(n_envs: int = N_ENVS, width: int = 64) -> dict[str, Any]:
+    """Four minibatches in a rollout at any size."""
+    return {"n_steps": 32, "batch_size": 8 * n_envs, "n_epochs": 4, "policy_kwargs": {"net_arch": [width, width]}}
 
 
 def one_hot(views: np.ndarray) -> np.ndarray:
@@ -23,18 +26,18 @@ def one_hot(views: np.ndarray) -> np.ndarray:
     return inputs
 
 
-def make_pool(task: str) -> Any:
+def make_pool(task: str, n_envs: int = N_ENVS) -> Any:
     import envpool
 
-    return envpool.make_gymnasium(task, num_envs=N_ENVS, num_threads=1)
+    return envpool.make_gymnasium(task, num_envs=n_envs, num_threads=1)
 
 
 class PoolVecEnv(VecEnv):
     """The least that SB3 needs around EnvPool. It skips `info` and final observations, in the peer's favour."""
 
-    def __init__(self, task: str) -> None:
-        self._pool, self._no_infos = make_pool(task), [{}] * N_ENVS
-        super().__init__(N_ENVS, ONE_HOT, gym.spaces.Discrete(7))
+    def __init__(self, task: str, n_envs: int = N_ENVS) -> None:
+        self._pool, self._no_infos = make_pool(task, n_envs), [{}] * n_envs
+        super().__init__(n_envs, ONE_HOT, gym.spaces.Discrete(self._pool.action_space.n))
 
     def reset(self) -> np.ndarray:
         observations, _ = self._pool.reset()
@@ -45,7 +48,7 @@ class PoolVecEnv(VecEnv):
         return one_hot(observations["image"]), rewards, np.logical_or(*endings), self._no_infos
 
     def _nothing(self, *args: Any, **kwargs: Any) -> list[None]:
-        return [None] * N_ENVS
+        return [None] * self.num_envs
 
     step_async = step_wait = close = get_attr = set_attr = env_method = env_is_wrapped = _nothing
 
@@ -59,27 +62,18 @@ class OneHotView(gym.ObservationWrapper):
         return one_hot(observation["image"][None])[0]
 
 
-def steps_per_second(do_chunk: Callable[[], object], chunk_steps: int, seconds: float) -> float:
-    """The first chunk, with its start-up and compilation, is not timed."""
-    do_chunk()
-    chunks, start = 0, time.perf_counter()
-    while (elapsed := time.perf_counter() - start) < seconds:
-        do_chunk()
-        chunks += 1
-    return chunks * chunk_steps / elapsed
-
-
-def _training(algorithm: Any, envs: VecEnv, seconds: float) -> float:
+def _training(algorithm: Any, envs: VecEnv, seconds: float, width: int = 64) -> float:
     torch.distributions.Distribution.set_default_validate_args(False)
     torch.set_num_threads(1)
-    model, chunk = algorithm("MlpPolicy", envs, device="cpu", **WORKLOAD), 4 * N_ENVS * WORKLOAD["n_steps"]
+    model = algorithm("MlpPolicy", envs, device="cpu", **workload(envs.num_envs, width))
+    chunk = max(4 * N_ENVS, envs.num_envs) * model.n_steps
     return steps_per_second(lambda: model.learn(chunk, reset_num_timesteps=False), chunk, seconds)
 
 
-def sbx_on_envpool(task: str, seconds: float) -> float:
+def sbx_on_envpool(task: str, seconds: float, n_envs: int = N_ENVS, width: int = 64) -> float:
     import sbx
 
-    return _training(sbx.PPO, PoolVecEnv(task), seconds)
+    return _training(sbx.PPO, PoolVecEnv(task, n_envs), seconds, width)
 
 
 def sb3_on_envpool(task: str, seconds: float) -> float:

@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Iterable
+from functools import cached_property
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -38,21 +40,24 @@ class Adam:
             if parameter.grad is not gradient:
                 parameter.grad = gradient
 
+    @cached_property
+    def _arrays(self) -> list[np.ndarray]:
+        return [vector.numpy() for vector in (self.weights, self.gradient, self._mean, self._square)]
+
     def step(self, learning_rate: float, max_norm: float = math.inf) -> None:
         """Clip the gradient, step, and clear the gradient."""
         self._steps += 1
-        first_correction, second_correction = (1 - beta**self._steps for beta in BETAS)
+        first_correction, second_correction = 1 - BETAS[0] ** self._steps, 1 - BETAS[1] ** self._steps
         step_size = learning_rate * math.sqrt(second_correction) / first_correction
         epsilon = self.epsilon * math.sqrt(second_correction)
         if kernels.apply_to(self.weights):
-            arrays = (tensor.numpy() for tensor in (self.weights, self.gradient, self._mean, self._square))
-            adam_step((float(max_norm), step_size, epsilon, *BETAS), *arrays)
+            adam_step((float(max_norm), step_size, epsilon, *BETAS), *self._arrays)
         else:
             self.gradient *= (max_norm / (self.gradient.norm() + 1e-6)).clamp(max=1)
             self._mean.lerp_(self.gradient, 1 - BETAS[0])
             self._square.lerp_(self.gradient.square(), 1 - BETAS[1])
             self.weights.addcdiv_(self._mean, self._square.sqrt().add_(epsilon), value=-step_size)
-        self.gradient.zero_()
+            self.gradient.zero_()
 
     def forget(self, parameter: Tensor, places: Tensor) -> None:
         """Drop the momentum of a parameter's weights where `places` is set."""

@@ -3,7 +3,12 @@
 import pkgutil
 from typing import Any
 
-_CLASSES = {"ppo": "ppo:PPO", "recurrent-ppo": "recurrent_ppo:RecurrentPPO", "dqn": "dqn:DQN", "sac": "sac:SAC"}
+_CLASSES = {
+    "ppo": "ppo:PPO",
+    "recurrent-ppo": "recurrent_ppo:RecurrentPPO",
+    "dqn": "dqn:DQN",
+    "sac": "compiled_sac:CompiledSAC",
+}
 
 
 def backend_class(algorithm: str) -> Any:

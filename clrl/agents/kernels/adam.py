@@ -1,4 +1,4 @@
-"""Adam's step in one pass over memory."""
+"""Adam's step in one pass over memory, which also clears the gradient."""
 
 import numpy as np
 from numba import njit
@@ -30,3 +30,4 @@ def adam_step(
         mean[k] = zero if abs(first) < _NEGLIGIBLE else first
         square[k] = zero if second < _NEGLIGIBLE else second
         weights[k] -= rate * first / (np.sqrt(second) + guard)
+        gradient[k] = zero

@@ -7,6 +7,9 @@ import math
 from typing import Any
 
 import numpy as np
+
+# The kernel's products use SciPy's BLAS, whose threads can be limited only once it is loaded.
+import scipy.linalg  # noqa: F401
 import torch
 from numba import njit
 from torch import Tensor
