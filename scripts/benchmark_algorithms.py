@@ -1,7 +1,7 @@
 """Each algorithm's training speed beside stock SB3's and SBX's, with the same hyperparameters, on one Linux core.
 
-Each contestant runs in a process of its own. They take turns, and the median round counts. Needs the `peers` and `mujoco`
-extras.
+Each contestant runs in a process of its own. They take turns, and the median round counts.
+Needs the `peers` and `mujoco` extras.
 """
 
 from statistics import median
