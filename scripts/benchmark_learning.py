@@ -15,7 +15,7 @@ import typer
 import clrl
 from clrl.config.resolve import parse_overrides
 from clrl.experiment.folder import RunFolder
-from clrl.report.runs import whole_history
+from clrl.experiment.history import History
 
 METRICS = ("final_performance", "forgetting", "learning_transfer")
 
@@ -29,7 +29,7 @@ def train(sequence: str, agent: str, seed: int, reference: bool, out: Path) -> "
 def speed_by_cycle(result: "clrl.Result") -> np.ndarray:
     """The mean score of the task in training, over each time through the tasks."""
     folder = RunFolder(result.path)
-    life = whole_history(folder, folder.read_config()).life()
+    life = History(folder.history_file, folder.read_config()).life()
     if None in life.trained:
         return np.array([np.nan])
     curves = [life.curves[task].between(*life.boundaries[row : row + 2]) for row, task in enumerate(life.trained)]

@@ -1,5 +1,6 @@
 """What an agent file holds. Nothing here imports torch."""
 
+from collections.abc import Callable
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, SerializeAsAny, ValidationInfo, field_validator, model_validator
@@ -28,6 +29,12 @@ class Detection(Settings):
     threshold: Positive = 12.0
     horizon: Count = 200_000
     max_tasks: Annotated[Count, Field(le=MAX_STRETCHES)] = 100
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _take_null_for_none(cls, given: Any, validate: Callable[[Any], Self]) -> Self:
+        is_null = isinstance(given, dict) and given.get("detector", "") is None
+        return validate(given | {"detector": "none"} if is_null else given)
 
 
 class AgentConfig(Settings):

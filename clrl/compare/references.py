@@ -14,9 +14,9 @@ from clrl.agents.registry import build_methods, spec_of
 from clrl.compare.plan import Cell
 from clrl.config.run import RunConfig
 from clrl.experiment.folder import RunFolder
+from clrl.experiment.history import History
 from clrl.experiment.results import Result
 from clrl.experiment.writing import write_whole
-from clrl.report.runs import whole_history
 
 
 def kinship(cell: Cell, config: RunConfig) -> str:
@@ -28,22 +28,22 @@ def kinship(cell: Cell, config: RunConfig) -> str:
 
 
 def has_reference(result: Result) -> bool:
-    return bool(np.isfinite(result.reference_auc).any())
+    return result.has_reference
 
 
 def lacks_reference(result: Result) -> bool:
     """Without scores, or where tasks train at once, none is of use."""
-    return not has_reference(result) and bool(np.isfinite(result.auc).all())
+    return not result.has_reference and bool(np.isfinite(result.auc).all())
 
 
 def borrow_reference(result: Result, lenders: list[Result]) -> bool:
     """Fill in the results from a run that learned its first task exactly alike, if there is one."""
-    lender = next((each for each in lenders if has_reference(each) and each.auc[0] == result.auc[0]), None)
+    lender = next((each for each in lenders if each.has_reference and each.auc[0] == result.auc[0]), None)
     if lender is None:
         return False
     folder = RunFolder(result.path)
     with folder.locked():
-        life = whole_history(folder, folder.read_config()).life()
+        life = History(folder.history_file, folder.read_config()).life()
         transfer = metrics.compute(life, lender.reference_auc.tolist())["learning_transfer"]
         filled = replace(
             result, reference_auc=lender.reference_auc, metrics=result.metrics | {"learning_transfer": transfer}

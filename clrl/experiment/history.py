@@ -33,9 +33,9 @@ RESOURCES = ("steps", "parameters", "stored_bytes", "seconds")
 class History:
     """`cells` has the mean return and the success for each row and task. The episodes themselves stay on disk."""
 
-    def __init__(self, path: Path, config: RunConfig, length: int) -> None:
-        """Opens the first `length` bytes: what came after them was never checkpointed, and will be done again."""
-        self._path, self.length = path, length
+    def __init__(self, path: Path, config: RunConfig, length: int | None = None) -> None:
+        """Opens all, or the first `length` bytes: what came after was never checkpointed, and will be done again."""
+        self._path, self.length = path, path.stat().st_size if length is None else length
         self._tasks = [(task, config.tasks[task.label]) for task in config.sequence.distinct]
         self._told, self._threshold = config.sequence.told, config.sequence.evaluation.threshold
         self.restarted_episodes = 0
@@ -45,7 +45,7 @@ class History:
         self.boundaries: list[Record] = []
         self.cells: dict[tuple[int, int], tuple[float, float | None]] = {}
         self._points: list[dict[int, float]] = [{} for _ in self._tasks]
-        if length > (path.stat().st_size if path.exists() else 0):
+        if self.length > (path.stat().st_size if path.exists() else 0):
             raise InputError(f"{path} is shorter than the run's checkpoint says it was")
         try:
             for record in self.records:

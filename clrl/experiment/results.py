@@ -84,6 +84,10 @@ class Result:
             **{key: last[key] for key in ("parameters", "stored_bytes", "seconds")},
         )
 
+    @property
+    def has_reference(self) -> bool:
+        return bool(np.isfinite(self.reference_auc).any())
+
     def to_json(self) -> str:
         return strict_json({"format": FORMAT} | {key: value for key, value in vars(self).items() if key != "path"})
 

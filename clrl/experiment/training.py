@@ -117,11 +117,10 @@ class _Trainer:
         if stored and folder.results_file.exists():
             result = Result.read(folder.results_file)
             if len(result.trained) == len(stretches):
-                has_reference = result.metrics["learning_transfer"] is not None
-                if (has_reference or not reference) and not self.callbacks.metrics:
+                if (result.has_reference or not reference) and not self.callbacks.metrics:
                     self.display.say(f"{folder.path} is already finished.")
                     return result
-                reference |= has_reference
+                reference |= result.has_reference
                 earlier_metrics = {name: value for name, value in result.metrics.items() if name not in metric_names()}
         if stored:
             facts = config.tasks

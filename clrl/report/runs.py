@@ -62,10 +62,6 @@ def _as_people_count(name: str) -> str:
     return re.sub(r"\d+", lambda digits: digits[0].zfill(12), name)
 
 
-def whole_history(folder: RunFolder, config: RunConfig) -> History:
-    return History(folder.history_file, config, folder.history_file.stat().st_size)
-
-
 def _read_config(folder: RunFolder, known: dict[bytes, RunConfig]) -> RunConfig:
     """Parsing YAML would take a third of a report's time, and an agent's configs differ in one line."""
     content = folder.config_file.read_bytes()
@@ -77,7 +73,7 @@ def _read_config(folder: RunFolder, known: dict[bytes, RunConfig]) -> RunConfig:
 
 
 def _read(folder: RunFolder, config: RunConfig) -> Run:
-    result, history = Result.read(folder.results_file), whole_history(folder, config)
+    result, history = Result.read(folder.results_file), History(folder.history_file, config)
     points: list[dict[int, tuple[float, ...]]] = [{} for _ in result.tasks]
     for record in history.records:
         if record["kind"] == "evaluation":

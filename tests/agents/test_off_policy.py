@@ -13,11 +13,25 @@ from stable_baselines3.common.type_aliases import ReplayBufferSamples
 import clrl
 from clrl import InputError
 from clrl.agents import Agent, AgentConfig, Batch
+from clrl.agents.backends import compiled_sac
 from clrl.agents.backends.replay import Replay
+from clrl.agents.kernels import sac
 from clrl.agents.transplant import Transplant
 from clrl.envs.sequence import Sequence
 from clrl.evaluation import find_facts
-from tests.helpers import DOOR_KEY, EMPTY, OBSTACLES, Corridor, finish, quick, start, started
+from tests.helpers import (
+    DOOR_KEY,
+    EMPTY,
+    OBSTACLES,
+    Corridor,
+    final_weights,
+    finish,
+    quick,
+    start,
+    started,
+    tiny,
+    unlike_tasks,
+)
 
 
 def twins(stock, task, **hyperparameters):
@@ -239,3 +253,19 @@ def test_it_learns_with_its_defaults(task, algorithm, steps):
     overrides = {"algorithm": algorithm, "evaluation.curve_points": 0, "evaluation.episodes": 32}
     result = clrl.train([task], "finetune", steps=steps, overrides=overrides, progress=False)
     assert result.scores[0, 0] < 0.5 and result.scores[1, 0] > 0.75
+
+
+@pytest.mark.parametrize("methods", [[], ["clone", "ewc"], ["packnet"]])
+def test_sacs_kernel_trains_as_autograd_does(methods, monkeypatch):
+    def weights(out):
+        # The tasks have one and two actions. A multiple of 16 draws is the same in one call as in two.
+        overrides = tiny("sac") | {"policy_kwargs.net_arch": [8, 8], "target_update_interval": 2, "tau": 0.5}
+        quick(unlike_tasks("vector", "continuous"), methods, out, 96, overrides)
+        return final_weights(out)
+
+    calls, kernel = [], sac.gradients
+    monkeypatch.setattr(sac, "gradients", lambda *arguments: calls.append(1) or kernel(*arguments))
+    compiled = weights("compiled")
+    monkeypatch.setattr(compiled_sac, "_plain_widths", lambda network: None)
+    torch.testing.assert_close(compiled, weights("plain"), atol=1e-5, rtol=1e-4)
+    assert len(calls) == 12

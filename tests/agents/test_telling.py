@@ -130,6 +130,7 @@ def test_an_appearance_is_as_far_as_its_farthest_input():
         ("progressive", {"told": "boundaries"}, "progressive needs the task labels.*`gate`"),
         ("packnet", {"told": "nothing"}, "packnet needs the task labels"),
         ("ewc", {"told": "nothing", "detection.detector": "none"}, "ewc needs the boundaries"),
+        ("clone", {"told": "nothing", "detection.detector": None}, "clone needs the boundaries"),
         ("ewc", {"told": "boundaries", "task_input": True}, "task_input needs the task labels"),
         (["skills", "gate"], {}, "do not compose"),
     ],
