@@ -47,15 +47,16 @@ class Method:
         return f"cannot run on {algorithm}: {cls.cannot[algorithm]}" if algorithm in cls.cannot else None
 
     @classmethod
-    def least_told(cls) -> Told:
-        def overrides(*hooks: str) -> bool:
-            return any(getattr(cls, hook) is not getattr(Method, hook) for hook in hooks)
+    def overrides(cls, *hooks: str) -> bool:
+        return any(getattr(cls, hook) is not getattr(Method, hook) for hook in hooks)
 
+    @classmethod
+    def least_told(cls) -> Told:
         if cls.needs:
             return cls.needs
-        if overrides("network") or cls.role == "schedule":
+        if cls.overrides("network") or cls.role == "schedule":
             return "labels"
-        return "boundaries" if overrides("start_task", "end_task") else "nothing"
+        return "boundaries" if cls.overrides("start_task", "end_task") else "nothing"
 
     def setup(self) -> None:
         """Create the method's state. `self.learner` is set."""

@@ -13,7 +13,7 @@ from clrl.errors import InputError
 
 def check_told(methods: list[Method], found: Told, told: Told) -> None:
     """`found` is what the agent knows with its detector."""
-    has_router = any(type(method).router is not Method.router for method in methods)
+    has_router = any(method.overrides("router") for method in methods)
     for method in methods:
         needs = method.least_told()
         if needs == "labels" and told != "labels" and not (has_router and method.role != "schedule"):

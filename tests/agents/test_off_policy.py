@@ -255,7 +255,7 @@ def test_it_learns_with_its_defaults(task, algorithm, steps):
     assert result.scores[0, 0] < 0.5 and result.scores[1, 0] > 0.75
 
 
-@pytest.mark.parametrize("methods", [[], ["clone", "ewc"], ["packnet"]])
+@pytest.mark.parametrize("methods", [[], ["clone", "ewc"], ["packnet"], ["vcl"]])
 def test_sacs_kernel_trains_as_autograd_does(methods, monkeypatch):
     def weights(out):
         # The tasks have one and two actions. A multiple of 16 draws is the same in one call as in two.

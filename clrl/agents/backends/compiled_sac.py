@@ -13,7 +13,6 @@ from clrl.agents.backends.sac import SAC
 from clrl.agents.batch import Batch
 from clrl.agents.kernels import sac
 from clrl.agents.layers import Mlp
-from clrl.agents.method import Method
 from clrl.agents.networks import Network
 
 _COLUMNS = ("observations", "n_actions", "choices", "rewards", "discounts", "next_observations")
@@ -57,7 +56,7 @@ class CompiledSAC(SAC):
     def _updates(self, drawn: Batch, size: int, learning_rate: float) -> list[tuple[float, float, float]]:
         """One on each `size` rows."""
         learner, heat, reports = self.learner, self._temperature_optimiser, []
-        with_terms = [method for method in self.methods if type(method).loss is not Method.loss]
+        with_terms = [method for method in self.methods if method.overrides("batch", "loss")]
         vectors = tuple(each.numpy() for each in (learner.weights, self._target_weights, learner.gradient))
         columns = [vars(drawn)[name].numpy() for name in _COLUMNS]
         critic_weights = learner.weights[-len(self._target_weights) :]
