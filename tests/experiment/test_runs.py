@@ -12,6 +12,7 @@ import clrl
 from clrl import InputError, Method, Task
 from clrl.agents import Agent
 from clrl.config.files import presets
+from clrl.config.run import FORMAT
 from clrl.evaluation import Evaluator
 from clrl.experiment.folder import RunFolder
 from scripts import check_kills
@@ -136,7 +137,7 @@ def test_without_a_folder_each_different_run_gets_its_own():
 def test_the_results_file():
     result = quick([EMPTY, DOOR_KEY, EMPTY], steps=1001)
     stored = json.loads(Path("run/results.json").read_text(), parse_constant=pytest.fail)
-    assert (stored["format"], stored["tasks"], stored["steps"]) == (2, [EMPTY, DOOR_KEY], 3 * 1008)
+    assert (stored["format"], stored["tasks"], stored["steps"]) == (FORMAT, [EMPTY, DOOR_KEY], 3 * 1008)
     assert {np.shape(stored[key]) for key in ("returns", "scores", "success")} == {(4, 2)}
     assert stored["metrics"] == result.metrics and stored["metrics"]["learning_transfer"] is None
     assert {path.suffix for path in Path("run/checkpoints").glob("stretch*")} == {".safetensors"}

@@ -8,6 +8,7 @@ import torch
 import clrl
 from clrl import InputError
 from clrl.config.files import presets
+from clrl.config.run import FORMAT
 from tests.helpers import DOOR_KEY, EMPTY, LAVA, OBSTACLES, Corridor, quick
 
 
@@ -31,7 +32,7 @@ def test_every_preset_trains_on_the_plain_torch_that_a_gpu_runs(agent, plain_tor
     plain_torch()
     assert quick([EMPTY, OBSTACLES, LAVA], agent, steps=256).steps == expected.steps
     views = torch.from_numpy(clrl.envs.make_vec(LAVA).reset())
-    policies = [clrl.load(run).policy(LAVA).get_distribution(views).distribution.probs for run in ("run", "kernels")]
+    policies = [clrl.load(run).model.policy.get_distribution(views).distribution.probs for run in ("run", "kernels")]
     torch.testing.assert_close(*policies, atol=0.02, rtol=0)
 
 
@@ -81,6 +82,6 @@ def test_a_newer_format_and_a_damaged_checkpoint_are_refused():
     file.write_bytes(file.read_bytes()[:-9])
     with pytest.raises(InputError, match=r"stretch-0002\.safetensors cannot be read"):
         clrl.load("run")
-    edit_config("format: 2", "format: 99")
+    edit_config(f"format: {FORMAT}", "format: 99")
     with pytest.raises(InputError, match="Upgrade clrl"):
         clrl.load("run")
