@@ -8,6 +8,7 @@ from clrl.agents.blueprint import Blueprint
 from clrl.agents.defaults import senses_of
 from clrl.agents.distillation import Rehearsal
 from clrl.agents.memory import Recent, Reservoir, TaskMemory
+from clrl.agents.methods import SLER
 from clrl.agents.settings import AgentConfig
 from clrl.agents.state import attributes
 from clrl.config.run import RunConfig
@@ -47,7 +48,8 @@ def needs(agent: Agent, steps: int) -> dict[str, int]:
 
     found = {_NETWORK: _COPIES_OF_WEIGHTS * network}
     if "buffer_size" in given:
-        found["the replay buffer (buffer_size)"] = filled(given["buffer_size"]) * transition
+        # A resume holds it twice for a moment, and a run that could not resume must not start.
+        found["the replay buffer (buffer_size)"] = 2 * filled(given["buffer_size"]) * transition
         minibatch = given["batch_size"]
     else:
         rollout = min(learner.config.n_envs * given["n_steps"], steps)
@@ -58,7 +60,10 @@ def needs(agent: Agent, steps: int) -> dict[str, int]:
     for method in agent.methods:
         size = network * {"networks": len(agent.tasks), "protection": 2}.get(method.role, 0)
         size += method.batch_size * in_a_pass if isinstance(method, Rehearsal) else 0
-        for store in attributes(method).values():
+        if isinstance(method, SLER):
+            size += 2 * min(method.episodes, steps) * method.horizon * transition
+        held = list(attributes(method).values())
+        for store in held + [each for holder in held for each in getattr(holder, "__dict__", {}).values()]:
             if isinstance(store, Reservoir):
                 size += filled(store.capacity) * state
             elif isinstance(store, Recent):

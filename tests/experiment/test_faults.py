@@ -232,6 +232,7 @@ class Unused(Method):
         ([Unused()], {"policy_kwargs.net_arch": [2**14] * 64}, "the network"),
         ("finetune", {"algorithm": "dqn", "buffer_size": "1e12"}, "the replay buffer"),
         ("finetune", {"algorithm": "dqn", "batch_size": "1e12"}, "a minibatch"),
+        ("sler", {"sler.horizon": "1e9"}, "the method sler"),
         ("clone", {"clone.batch_size": "1e12"}, "the method clone"),
         ("generative-replay", {"generative-replay.states_per_task": "1e12"}, "the method generative-replay"),
     ],
