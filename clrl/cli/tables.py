@@ -1,7 +1,6 @@
 """Tables on standard output."""
 
 import math
-import shlex
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,7 +12,7 @@ from rich.table import Table
 from clrl import streams
 from clrl.config.files import presets
 from clrl.config.resolve import resolve_agent, resolve_sequence
-from clrl.report.names import printable, show_value
+from clrl.report.names import printable, show_command, show_value
 
 if TYPE_CHECKING:
     from clrl.compare.tuning import Tuning
@@ -71,7 +70,7 @@ def print_result(result: "Result") -> None:
 
 
 def tensorboard_command(run: Path) -> str:
-    return f"tensorboard --logdir {shlex.quote(str(run / 'tensorboard'))}"
+    return show_command(["tensorboard", "--logdir", str(run / "tensorboard")])
 
 
 def print_scores(scores: "Scores") -> None:

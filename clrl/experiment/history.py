@@ -57,7 +57,9 @@ class History:
     def records(self) -> Iterator[Record]:
         if self.length:
             with self._path.open("rb") as file:
-                while line := file.readline(self.length - file.tell()):
+                while file.tell() < self.length and (line := file.readline()):
+                    if file.tell() > self.length:
+                        raise ValueError("it no longer ends where the checkpoint says. Were its line ends changed?")
                     yield json.loads(line)
 
     def add(self, kind: str, step: int, **fields: Any) -> Record:
