@@ -9,4 +9,4 @@ tasks:
   # What looks like lava is the goal, and the other way round.
   - {id: MiniGrid-LavaGapS6-v0, name: lava-disguised, looks: {goal: lava, lava: goal, green: red, red: green}}
   - {id: MiniGrid-SimpleCrossingS9N1-v0, name: maze}
-  - {id: MiniGrid-SimpleCrossingS9N1-v0, name: maze-rewired, actions: [3, 4, 5, 6, 0, 1, 2]}
+  - {id: MiniGrid-SimpleCrossingS9N1-v0, name: maze-rewired, actions: [2, 0, 1, 3, 4, 5, 6]}
