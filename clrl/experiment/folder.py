@@ -109,6 +109,10 @@ class RunFolder:
     def newest_checkpoint(self) -> Path | None:
         return next(reversed(self._checkpoint_files()), None)
 
+    def has_reached(self, stretch: int) -> bool:
+        """Whether the run has passed that boundary, even if its checkpoint has been deleted."""
+        return any(_place(file) >= _place(self.boundary_file(stretch)) for file in self._checkpoint_files())
+
     def save(self, file: Path, state: dict[str, Any]) -> None:
         checkpoint.write(file, state, lasting=_is_boundary(file))
         self.tidy()
