@@ -93,7 +93,7 @@ class Branch:
 
     def plant(self, folder: RunFolder, config: RunConfig, agent: Agent) -> None:
         """Write the shared past into `folder`, unless it is there. Tasks that only the other run has are left out."""
-        if folder.boundary_file(self.row).exists():
+        if folder.has_reached(self.row):
             return
         tasks = [task.identity for task in config.sequence.distinct]
         columns = {

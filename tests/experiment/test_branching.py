@@ -37,6 +37,15 @@ def test_methods_can_leave_and_join():
     assert clrl.load("branch").methods[0].kept.rows.tasks.unique().tolist() == [1, 2]
 
 
+def test_a_branch_whose_first_checkpoints_were_deleted_keeps_its_history():
+    quick(TASKS, out="trunk")
+    quick(TASKS, out="branch", start_from="trunk@1")
+    for file in RunFolder("branch").boundary_file(1), RunFolder("branch").results_file:
+        file.unlink()
+    quick(TASKS, out="branch", start_from="trunk@1")
+    assert outcome("branch") == outcome("trunk")
+
+
 def test_a_branch_that_was_stopped_while_it_copied_goes_on(monkeypatch):
     quick(TASKS, out="trunk")
     save = RunFolder.save_boundary

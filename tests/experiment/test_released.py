@@ -28,7 +28,9 @@ def test_a_released_run_scores_as_it_did_and_goes_on(archive, run):
             assert clrl.evaluate(run, stretch=row).returns.tolist() == pytest.approx(returns)
         assert clrl.train(config.sequence, config.agent, out=run, progress=False).metrics == stored["metrics"]
     longer = clrl.train(config.sequence, config.agent, out=run, overrides={"cycles": 2}, progress=False)
-    assert longer.steps == 4 * 128
+    # Where no boundary is told, a stretch is whole rollouts and may end in a look at the task.
+    excess = longer.steps - 4 * config.sequence.steps
+    assert len(longer.trained) == 4 and (excess == 0 or (config.sequence.told == "nothing" and excess > 0))
 
 
 def test_the_command_that_started_a_released_minigrid_run_resumes_it():
