@@ -2,6 +2,7 @@ description: The tasks of ladder as a pool. The agent picks each next one, and m
 order: learning-progress
 move_on_at: 0.8
 patience: 50_000
+probe_steps: 1024
 cycles: 2
 steps: 500_000
 tasks:
