@@ -21,11 +21,8 @@ from clrl.envs import make_vec
 from clrl.experiment.folder import RunFolder
 
 KINDS = ("DoorKey-5x5", "LavaGapS6", "Unlock", "SimpleCrossingS9N1")
-ROWS = [
-    *(f"{agent}:{tasks}:200k" for agent in ("finetune", "default", "scratch") for tasks in (10, 100)),
-    *(f"finetune:{tasks}:2m" for tasks in (10, 100)),
-    "replay",
-]
+ROWS = [f"{agent}:{tasks}:200k" for agent in ("finetune", "default") for tasks in (10, 100)]
+ROWS += ["finetune:100:2m", "replay"]
 
 
 def peak_megabytes():
