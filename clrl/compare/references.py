@@ -27,10 +27,6 @@ def kinship(cell: Cell, config: RunConfig) -> str:
     return json.dumps([config.seed, active, agent, sequence], sort_keys=True)
 
 
-def has_reference(result: Result) -> bool:
-    return result.has_reference
-
-
 def lacks_reference(result: Result) -> bool:
     """Without scores, or where tasks train at once, none is of use."""
     return not result.has_reference and bool(np.isfinite(result.auc).all())

@@ -10,7 +10,7 @@ from typing import Any
 from clrl.compare.checking import Checker, is_finished
 from clrl.compare.plan import Cell
 from clrl.compare.progress import JobsDisplay
-from clrl.compare.references import borrow_reference, has_reference, kinship, lacks_reference
+from clrl.compare.references import borrow_reference, kinship, lacks_reference
 from clrl.compare.workers import Job, LocalWorkers, Workers
 from clrl.errors import InputError
 from clrl.experiment.display import show_score
@@ -61,7 +61,7 @@ class Scheduler:
         unfinished, lenders = set(backlog.unfinished), []
         for family in backlog.families:
             results = {cell: result_of(cell) for cell in family if cell not in unfinished}
-            if not any(map(has_reference, results.values())):
+            if not any(result.has_reference for result in results.values()):
                 lenders += [cell for cell in family if cell in unfinished or lacks_reference(results[cell])][:1]
         # The long jobs go first, so that none is left running alone at the end.
         wants_reference = dict.fromkeys([*lenders, *backlog.unfinished], False) | dict.fromkeys(lenders, True)

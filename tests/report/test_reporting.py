@@ -64,7 +64,7 @@ def test_the_page_in_a_browser(runs, pictures):
         assert page.locator("h1").all_inner_texts() == [SEQUENCE["name"]]
         assert page.locator("script, b").count() == 0 and TASK in page.inner_text("main")
         widths = page.eval_on_selector_all("img", "images => images.map(image => image.naturalWidth)")
-        assert len(widths) == 7 and min(widths) > 300
+        assert len(widths) == 9 and min(widths) > 300
         final = report.summary["agents"][AGENT]["final_performance"]
         cells = page.locator("table").first.locator("tbody tr").nth(1).locator("th, td").all_inner_texts()
         assert [cell.strip() for cell in cells[:3]] == [
@@ -168,8 +168,12 @@ def test_figures_for_shuffled_mixed_and_unscored_runs(pictures, monkeypatch):
         train("finetune", "all/unscored", [Corridor], steps=128)
     clrl.report("all")
     drawn = {path.stem.rpartition("-")[::2] for path in Path("all/report").glob("*.png")}
-    kinds = ("metrics", "curves", "tasks", "scores", "transfer", "costs")
-    assert drawn == {("sequence", "curves"), *(("sequence-shuffled", kind) for kind in kinds)}
+    kinds = ("metrics", "curves", "tasks", "scores", "transfer", "online", "costs", "resources")
+    assert drawn == {
+        ("sequence", "curves"),
+        ("sequence", "resources"),
+        *(("sequence-shuffled", kind) for kind in kinds),
+    }
 
 
 def test_unfinished_and_damaged_runs_are_named_and_left_out(runs):
@@ -201,7 +205,7 @@ def test_it_replaces_only_its_own_files(runs):
     assert files_in(runs) == before
 
 
-def test_runs_at_several_levels_of_noise_make_a_curve_for_each_agent():
+def test_runs_at_several_levels_of_noise_make_a_curve_for_each_agent(pictures):
     for agent, level in product(("finetune", "ewc"), (0.2, 0, 0.1)):
         quick(agent=agent, out=f"noise/{agent}{level}", steps=256, overrides={"noise.sticky_actions": level})
     report = clrl.report("noise")

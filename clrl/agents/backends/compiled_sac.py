@@ -36,7 +36,7 @@ class CompiledSAC(SAC):
 
     def _copy_target(self) -> None:
         super()._copy_target()
-        self._widths = _plain_widths(self.learner.network) if kernels.apply_to(self.learner.weights) else None
+        self._widths: Any = _plain_widths(self.learner.network) if kernels.apply_to(self.learner.weights) else None
         if self._widths:
             self._target_weights = nn.utils.parameters_to_vector(self._followers)
             nn.utils.vector_to_parameters(self._target_weights, self._followers)
@@ -53,11 +53,11 @@ class CompiledSAC(SAC):
         terms = zip(("loss/critic", "loss/actor", "train/ent_coef"), np.mean(reports, 0).tolist(), strict=True)
         self._report(dict(terms) | {"train/learning_rate": learning_rate})
 
-    def _updates(self, drawn: Batch, size: int, learning_rate: float) -> list[tuple[float, float, float]]:
+    def _updates(self, drawn: Batch, size: int, learning_rate: float) -> list[tuple[float, ...]]:
         """One on each `size` rows."""
         learner, heat, reports = self.learner, self._temperature_optimiser, []
         with_terms = [method for method in self.methods if method.overrides("batch", "loss")]
-        vectors = tuple(each.numpy() for each in (learner.weights, self._target_weights, learner.gradient))
+        vectors: Any = tuple(each.numpy() for each in (learner.weights, self._target_weights, learner.gradient))
         columns = [vars(drawn)[name].numpy() for name in _COLUMNS]
         critic_weights = learner.weights[-len(self._target_weights) :]
         log_temperature, temperature_gradient = heat.weights.numpy(), heat.gradient.numpy()

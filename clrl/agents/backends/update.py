@@ -60,7 +60,8 @@ def _in_one_pass(learner: Learner, parts: list[Batch]) -> list[Any]:
 def step(
     learner: Learner, methods: list[Method], losses: Iterable[Tensor], learning_rate: float, max_norm: float
 ) -> None:
-    torch.autograd.backward([loss for loss in losses if loss.requires_grad])
+    if trained := [loss for loss in losses if loss.requires_grad]:
+        torch.autograd.backward(trained)
     for method in methods:
         method.before_step()
     learner.optimiser.step(learning_rate, max_norm)
