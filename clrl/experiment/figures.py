@@ -73,7 +73,9 @@ def _curves(life: Life, labels: list[str]) -> Figure:
 
 
 def _heat_map(matrix: np.ndarray, rows: list[str], columns: list[str], title: str, is_signed: bool) -> Figure:
-    width, height = min(max(0.6 * len(columns), 2.4), 12), min(max(0.4 * len(rows), 1.6), 12)
+    # Without numbers it needs less room, and drawing takes memory by the pixel.
+    most = 12 if max(matrix.shape) <= _LEGIBLE + 1 else 6.5
+    width, height = min(max(0.6 * len(columns), 2.4), most), min(max(0.4 * len(rows), 1.6), most)
     figure = Figure((width + 2.5, height + 1.9))
     axes = figure.add_axes((2.2 / (width + 2.5), 1.5 / (height + 1.9), width / (width + 2.5), height / (height + 1.9)))
     image = paint_matrix(axes, matrix, rows, columns, is_signed)
