@@ -22,7 +22,7 @@ from clrl.experiment.folder import RunFolder
 
 KINDS = ("DoorKey-5x5", "LavaGapS6", "Unlock", "SimpleCrossingS9N1")
 ROWS = [f"{agent}:{tasks}:200k" for agent in ("finetune", "default") for tasks in (10, 100)]
-ROWS += ["finetune:100:2m", "replay"]
+ROWS += ["finetune:10:2m", "replay"]
 
 
 def peak_megabytes():
