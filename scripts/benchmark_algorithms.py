@@ -139,6 +139,7 @@ def main(
             *blank,
         ]
         print(f"| {' | '.join(cells)} |", flush=True)
+    print()
 
 
 if __name__ == "__main__":
