@@ -79,8 +79,9 @@ def _stretches(stream: Stream) -> list[tuple[int, np.ndarray, np.ndarray]]:
 
 def _online_performance(stream: Stream) -> float:
     """A point stands for the steps since the one before it in its stretch."""
-    spans = np.concatenate([np.diff(steps, prepend=start) for start, steps, _ in _stretches(stream)])
-    return float(np.average(np.concatenate([scores for _, _, scores in _stretches(stream)]), weights=spans))
+    stretches = _stretches(stream)
+    spans = np.concatenate([np.diff(steps, prepend=start) for start, steps, _ in stretches])
+    return float(np.average(np.concatenate([scores for _, _, scores in stretches]), weights=spans))
 
 
 def steps_to_recover(stream: Stream, threshold: float) -> list[int | None]:

@@ -43,7 +43,6 @@ class Agent:
         watches = told == "nothing" and config.detection.detector != "none"
         check_told(self.methods, "boundaries" if watches else told, told)
         self._telling = Labels(self.learner) if told == "labels" else Guesses(self.learner, watches)
-        self.learner.is_open_ended = told == "nothing"
         if isinstance(self._telling, Guesses):
             self.model.suspects = self._telling.suspects
         for method in self.methods:

@@ -58,7 +58,7 @@ class Learner:
         self.running: np.ndarray | None = None
         self.rng = generator(seed, Stream.METHODS)
         self.steps = self.stretch_start = self.stretch_steps = 0
-        self.is_open_ended = False
+        self.is_open_ended = told == "nothing"
         self._action_rng = generator(seed, Stream.ACTIONS)
         self._padded = any(task.n_actions < self.spaces.n_actions for task in self.task_spaces)
         self._logged: dict[str, list[float | Tensor]] = defaultdict(list)

@@ -40,9 +40,9 @@ class Chooser:
 
     def choose(self, index: int) -> None:
         """Settle `stretches[index]`. Probes add to the agent's steps."""
-        tasks = sorted({each.task for each in self._pool(index) if each.task is not None})
         if self._order == "fixed" or self.stretches[index].task is None:
             return
+        tasks = sorted({each.task for each in self._pool(index) if each.task is not None})
         # Shuffled, so that a tie never goes by the order of the list.
         tasks = generator(self._config.seed, Stream.ORDER, index).permutation(tasks).tolist()
         task = tasks[0] if self._order == "random" or len(tasks) == 1 else self._best(tasks, index)
@@ -50,20 +50,21 @@ class Chooser:
         self._agent.admit(task)
 
     def _best(self, tasks: list[int], index: int) -> int:
-        earlier, probes = self._scores, {task: self._probe(task, index) for task in tasks}
-        self._scores = {task: score for task, (score, _) in probes.items()}
+        squares: dict[int, list[np.ndarray]] = {task: [] for task in tasks}
+        kept = squares if self._order == "information-gain" else {}
+        earlier, self._scores = self._scores, {task: self._probe(task, index, kept.get(task)) for task in tasks}
         if self._order == "diversity":
             return min(tasks, key=self._scores.__getitem__)
         if self._order == "learning-progress":
             # Where each score would be after rising again as it did over the last stretch.
             return max(tasks, key=lambda task: 2 * self._scores[task] - earlier.get(task, self._scores[task]))
-        task = max(tasks, key=lambda task: information_gain(self._information, probes[task][1]))
-        self._information = self._information + probes[task][1]
+        task = max(tasks, key=lambda task: information_gain(self._information, np.mean(squares[task], 0)))
+        self._information = self._information + np.mean(squares[task], 0)
         return task
 
-    def _probe(self, task: int, index: int) -> tuple[float, np.ndarray]:
-        """The score of the policy that the task would start from, and the mean square of each input that it met."""
-        sequence, learner, squares = self._config.sequence, self._agent.learner, []
+    def _probe(self, task: int, index: int, squares: list[np.ndarray] | None) -> float:
+        """The score of the policy that the task would start from. `squares` collects its inputs' mean squares."""
+        sequence, learner = self._config.sequence, self._agent.learner
         n_envs, adapter = min(learner.config.n_envs, _MOST_ENVS), learner.adapters[task]
         rng = generator(self._config.seed, Stream.PROBES, index, task)
         source = OneTask(sequence.distinct[task], task, n_envs, sequence.layouts, rng, adapter.facts, adapter)
@@ -74,10 +75,12 @@ class Chooser:
                 learner,
                 self._agent.network(task),
                 math.ceil(sequence.probe_steps / n_envs),
-                lambda played: squares.append(np.square(numbers(played.observations)).mean(0)),
+                None
+                if squares is None
+                else lambda played: squares.append(np.square(numbers(played.observations)).mean(0)),
             )
         worst, best = adapter.facts.score_range or (0, 1)
-        return (paid - worst) / (best - worst), np.mean(squares, 0)
+        return (paid - worst) / (best - worst)
 
     def state_dict(self) -> dict[str, Any]:
         return {"scores": self._scores, "information": self._information}

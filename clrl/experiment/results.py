@@ -56,6 +56,7 @@ class Result:
         own_metrics: dict[str, float | None],
     ) -> Self:
         life, names, last = history.life(), config.sequence.names, history.boundaries[-1]
+        stream = history.stream()
         cells = [[history.cells[row, task] for task in range(len(names))] for row in range(len(life.scores))]
         recorded = [boundary.get("recorded", {}) for boundary in history.boundaries]
         return cls(
@@ -76,8 +77,8 @@ class Result:
             steps_to_threshold=metrics.steps_to_threshold(life, config.sequence.evaluation.threshold),
             recorded={tag: [row.get(tag) for row in recorded] for each in recorded for tag in each},
             told=config.sequence.told,
-            steps_to_recover=streams.steps_to_recover(history.stream(), config.sequence.evaluation.threshold),
-            detection_delays=streams.detection_delays(history.stream()),
+            steps_to_recover=streams.steps_to_recover(stream, config.sequence.evaluation.threshold),
+            detection_delays=streams.detection_delays(stream),
             # But for the seconds, so that those of the whole run stay the only thing that a rerun changes.
             resources={name: used for name, used in history.resources().items() if name != "seconds"},
             restarted_episodes=history.restarted_episodes,
