@@ -15,12 +15,14 @@ PROGRAMS = HOME / ("Scripts" if os.name == "nt" else "bin")
 
 
 def set_up() -> None:
-    wanted = b"".join([bytes(ROOT), *((ROOT / name).read_bytes() for name in ("pyproject.toml", "constraints.txt"))])
-    stamp = HOME / "installed-from"
-    if stamp.exists() and stamp.read_bytes() == wanted:
+    python, stamp = sys.implementation.cache_tag.encode(), HOME / "installed-from"
+    lists = [(ROOT / name).read_bytes() for name in ("pyproject.toml", "constraints.txt")]
+    wanted, installed = b"".join([python, bytes(ROOT), *lists]), stamp.read_bytes() if stamp.exists() else python
+    if installed == wanted:
         return
     print(f"Installing the pinned versions into {HOME}", file=sys.stderr)
-    venv.create(HOME, with_pip=True, symlinks=os.name != "nt")
+    # Packages that were installed for another Python are of no use to this one.
+    venv.create(HOME, clear=not installed.startswith(python), with_pip=True, symlinks=os.name != "nt")
     install = [PROGRAMS / "python", "-m", "pip", "install", "--constraint", "constraints.txt", "--editable", ".[dev]"]
     if subprocess.run(install, cwd=ROOT, stdout=sys.stderr).returncode:
         sys.exit("The install failed.")
@@ -28,8 +30,8 @@ def set_up() -> None:
 
 
 if __name__ == "__main__":
-    if sys.version_info < (3, 11):  # noqa: UP036
-        sys.exit("clrl needs Python 3.11 or newer.")
+    if sys.version_info < (3, 14):
+        sys.exit("clrl needs Python 3.14 or newer.")
     if len(sys.argv) < 2:
         sys.exit(__doc__)
     set_up()

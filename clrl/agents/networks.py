@@ -1,7 +1,7 @@
 """An actor with its critic, and how it acts."""
 
 import copy
-from typing import NamedTuple, Self, TypeVar, cast
+from typing import NamedTuple, Self, cast
 
 import numpy as np
 import torch
@@ -11,8 +11,6 @@ from clrl.agents.batch import Batch, Outputs
 from clrl.agents.distributions import Categorical, Distribution
 from clrl.agents.inputs import Rows, dense, encode
 from clrl.agents.layers import Mlp
-
-AnyModule = TypeVar("AnyModule", bound=nn.Module)
 
 
 class Choice(NamedTuple):
@@ -127,5 +125,5 @@ class Network(nn.Module):
         return other
 
 
-def frozen_copy(module: AnyModule) -> AnyModule:
+def frozen_copy[Module: nn.Module](module: Module) -> Module:
     return copy.deepcopy(module).requires_grad_(False)

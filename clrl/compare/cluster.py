@@ -21,7 +21,7 @@ from clrl.errors import InputError, TrainingError, unknown
 try:
     import ray
 except ImportError:
-    raise InputError('--ray needs Ray. In a clone of clrl: pip install ".[ray]"') from None
+    raise InputError('--ray needs Ray. With Python 3.14, in a clone of clrl: pip install ".[ray]"') from None
 
 # In a row, with no checkpoint coming back between them.
 RETRIES = 3

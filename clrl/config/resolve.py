@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from clrl.agents.settings import AgentConfig
 from clrl.config.files import parse_yaml, presets, read_yaml
@@ -16,8 +16,6 @@ SequenceLike = (
 )
 AgentLike = str | os.PathLike[str] | AgentConfig | list[Any] | tuple[Any, ...] | dict[str, Any]
 Steps = int | float | str | None
-
-_Kind = TypeVar("_Kind", bound=Settings)
 
 
 def resolve_sequence(given: SequenceLike) -> Sequence:
@@ -71,7 +69,7 @@ def _find_file(given: str | os.PathLike[str], by_name: dict[str, Path]) -> Path 
     return path if is_file or not isinstance(given, str) else by_name.get(spelled(given, by_name))
 
 
-def _read(kind: type[_Kind], path: Path) -> _Kind:
+def _read[Kind: Settings](kind: type[Kind], path: Path) -> Kind:
     with blaming(str(path)):
         data = read_yaml(path)
         is_named = any(folded(key) == "name" and value is not None for key, value in data.items())

@@ -10,14 +10,15 @@ from pathlib import Path
 import matplotlib
 import psutil
 import pytest
-import ray
 
 import clrl
-from clrl.compare.cluster import RayWorkers
 from clrl.compare.parcel import Outbox, pack, unpack
 from clrl.experiment.folder import RunFolder
 from tests.compare.support import compare, train
 from tests.helpers import DOOR_KEY, EMPTY, outcome
+
+ray = pytest.importorskip("ray")
+from clrl.compare.cluster import RayWorkers  # noqa: E402
 
 # On its first go, it says which process it is in and waits there to be killed.
 METHOD = """
