@@ -73,7 +73,9 @@ class Evaluator:
         simulator.start(range(len(seeds)), seeds)
         for _ in range(self._settings.max_episode_steps):
             uniforms = (
-                np.full(len(playing), -1.0) if self._settings.deterministic else rng.random(simulator.size)[playing]
+                np.full(len(playing), -1.0)
+                if self._settings.deterministic
+                else rng.random(simulator.size).take(playing)
             )
             actions, *_, state = choose(simulator.observations.take(playing, 0), uniforms, state)
             if simulator.step(playing, actions):

@@ -5,13 +5,14 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import pairwise
 from typing import cast
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from clrl.agents import kernels
 from clrl.agents.inputs import Inputs, Rows, recast
-from clrl.agents.kernels.mlp import mlp, tanh
+from clrl.agents.kernels.mlp import mlp, tanh, through_layers
 from clrl.agents.kernels.patches import Patches, convolve
 from clrl.agents.kernels.views import SparseViews, find_distinct
 from clrl.envs.spaces import LARGE_PICTURE, TaskSpaces
@@ -135,6 +136,13 @@ class Mlp(nn.Module):
         for depth in range(len(self.stack) - 1):
             layer = self._hidden(depth, layer)
         return self.stack[-1](layer)
+
+    def on_arrays(self) -> Callable[[SparseViews | np.ndarray], np.ndarray] | None:
+        """`forward` without torch, where that can be. It holds until the parameters get other storage."""
+        if type(self) is not Mlp or self.eyes or not kernels.apply_to(self.stack[0].weight):
+            return None
+        arrays = [part.detach().numpy() for part in self._parts()]
+        return lambda inputs: through_layers(inputs, self.tanh, arrays)[0]
 
     def hidden_layers(self, inputs: Inputs, beside: Tensor | None = None) -> list[Tensor]:
         layers = [inputs if isinstance(inputs, SparseViews) else self.features(inputs, beside)]

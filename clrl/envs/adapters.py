@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from numba import njit
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -135,7 +136,7 @@ class Adapter(nn.Module):
         painted = (self.own.observation, interface.kind) == ("view", "picture")
         self.painter = Painter(self.own.shape[0]) if painted else None
         self.needs_mission = bool(facts.mission_words and self.senses.mission_words)
-        self._normalises = self.senses.normalize_observations and bool(facts.centres)
+        self.normalises = self.senses.normalize_observations and bool(facts.centres)
         self.register_buffer("centres", torch.tensor(facts.centres))
         self.register_buffer("spreads", torch.tensor(facts.spreads))
         self.register_buffer("cells", torch.from_numpy(word_cells()))
@@ -147,7 +148,7 @@ class Adapter(nn.Module):
     def changes_nothing(self) -> bool:
         own, shared = self.own, self.interface.spaces
         same = (own.observation, own.shape) == (shared.observation, shared.shape)
-        return same and not (self._normalises or own.continuous or self.senses.task_input)
+        return same and not (self.normalises or own.continuous or self.senses.task_input)
 
     def forward(self, observations: Tensor, features: Tensor, words: Tensor) -> Tensor:
         interface, kind = self.interface, self.own.observation
@@ -155,7 +156,7 @@ class Adapter(nn.Module):
         if interface.kind == "view":
             return self._labelled(self._view(observations, mission))
         floats = observations if kind == "vector" else features
-        if self._normalises:
+        if self.normalises:
             # Values far outside what random play met are squashed, and stay distinct.
             floats = ((floats - self.centres) / self.spreads).asinh()
         if (kind, interface.kind) == ("view", "vector"):
@@ -214,11 +215,25 @@ def _padded(batch: Tensor, shape: Sequence[int]) -> Tensor:
     return functional.pad(batch, margins) if any(margins) else batch
 
 
+@njit(cache=True, error_model="numpy")
+def _normalise(
+    rows: np.ndarray, floats: np.ndarray, centres: np.ndarray, spreads: np.ndarray, into: np.ndarray
+) -> None:
+    """As `Adapter.forward` does, whose calls of torch take longer than a step of classic control."""
+    for row in rows:
+        for j in range(len(centres)):
+            into[row, j] = math.asinh((floats[row, j] - centres[j]) / spreads[j])
+
+
 class _AdaptedSimulator(Wrapping):
     def __init__(self, inner: Simulator, adapter: Adapter) -> None:
         spaces = adapter.interface.spaces.model_copy(update={"n_actions": inner.spaces.n_actions, "features": 0})
         super().__init__(inner, spaces)
         self._adapter, self._words = adapter, adapter.words([""] * inner.size)
+        self._scales = adapter.centres.numpy(), adapter.spreads.numpy()
+        # Then an observation starts with the task's own floats, and the rest holds for a whole episode.
+        is_one_vector = inner.spaces.observation == spaces.observation == "vector" and adapter.senses.history == 1
+        self._only_normalises = is_one_vector and adapter.normalises
 
     def start(self, rows: Sequence[int], seeds: Sequence[int | None]) -> None:
         self._inner.start(rows, seeds)
@@ -229,7 +244,10 @@ class _AdaptedSimulator(Wrapping):
 
     def step(self, rows: np.ndarray, actions: np.ndarray) -> list[int]:
         ended = self._inner.step(rows, self._adapter.actions(actions))
-        self._look(slice(None) if len(rows) == self.size else rows)
+        if self._only_normalises:
+            _normalise(rows, self._inner.observations, *self._scales, self.observations)
+        else:
+            self._look(slice(None) if len(rows) == self.size else rows)
         return ended
 
     def _look(self, rows: np.ndarray | slice) -> None:

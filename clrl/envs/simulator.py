@@ -7,6 +7,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 from minigrid.minigrid_env import MiniGridEnv
+from numba import njit
 
 from clrl.envs.spaces import VIEW_CHANNELS, TaskSpaces, mission_in, seen_part
 from clrl.errors import TrainingError, naming_environment
@@ -19,6 +20,18 @@ def is_patched(env: gym.Env) -> bool:
 
 def not_finite(name: str) -> TrainingError:
     return TrainingError(f"{name} returned an observation or reward that is not finite")
+
+
+@njit(cache=True)
+def _add_rewards(
+    rows: np.ndarray, rewards: np.ndarray, returns: np.ndarray, terminated: np.ndarray, truncated: np.ndarray
+) -> bool:
+    """Returns whether any of the episodes ended."""
+    ended = False
+    for row in rows:
+        returns[row] += rewards[row]
+        ended |= terminated[row] | truncated[row]
+    return ended
 
 
 class Simulator(ABC):
@@ -48,7 +61,8 @@ class Simulator(ABC):
         """Take one action in each of `rows`, and return the rows whose episodes ended."""
 
     def _finish_step(self, rows: np.ndarray) -> list[int]:
-        self.returns[rows] += self.rewards[rows]
+        if not _add_rewards(rows, self.rewards, self.returns, self.terminated, self.truncated):
+            return []
         return rows[(self.terminated | self.truncated)[rows]].tolist()
 
     def info(self, row: int) -> dict[str, Any]:

@@ -32,7 +32,7 @@ class Evaluators:
         """Right after `routed` has played the task."""
         evaluator, adapter = self[task], self._adapters[task]
         episodes = np.bincount(routed.routes(np.array(evaluator.final_states)), minlength=len(routed.experts))
-        played = (evaluator.play(Policy(expert, adapter).choose) for expert in routed.experts)
+        played = (evaluator.play(Policy(expert, adapter).player()) for expert in routed.experts)
         return Routing(episodes.tolist(), [score(*each, self._tasks[task], adapter.facts) for each in played])
 
     def close(self) -> None:

@@ -177,7 +177,7 @@ class Loop:
 
     def _evaluate(self, agent: Agent, task: int, row: int | None) -> float:
         policy, evaluator = agent.policy(task), self._evaluators[task]
-        played = evaluator.play(policy.choose, self._settings.curve_episodes if row is None else None)._asdict()
+        played = evaluator.play(policy.player(), self._settings.curve_episodes if row is None else None)._asdict()
         if isinstance(policy.network, Routed) and row == len(self._stretches):
             played["routing"] = self._evaluators.judge_routing(task, policy.network)
         record = self.history.add("evaluation", agent.learner.steps, task=task, row=row, **played)

@@ -96,7 +96,7 @@ def evaluate(
         played = []
         for task, policy in zip(tasks, policies, strict=True):
             with closing(Evaluator(task, settings, config.seed, policy.adapter)) as evaluator:
-                played.append(evaluator.play(policy.choose))
+                played.append(evaluator.play(policy.player()))
     returns = [fmean(each.returns) for each in played]
     scores = [score(*each, task, fact) for each, task, fact in zip(played, tasks, facts, strict=True)]
     success = np.array([each.success for each in played], float)
@@ -126,6 +126,6 @@ def relatedness(run: Run, *, trust: bool = False, tasks: list[Task] | None = Non
         for task, adapter in zip(tasks or config.sequence.distinct, agent.learner.adapters, strict=True):
             facts = config.tasks[task.label]
             with closing(Evaluator(task, config.sequence.evaluation, config.seed, adapter)) as evaluator:
-                played = [evaluator.play(agent.policy(name, facts).choose) for name in agent.tasks]
+                played = [evaluator.play(agent.policy(name, facts).player()) for name in agent.tasks]
             columns.append([score(*each, task, facts) for each in played])
     return np.array(columns).T

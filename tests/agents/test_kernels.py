@@ -18,7 +18,7 @@ from clrl.agents.layers import Eyes, Mlp
 from clrl.agents.networks import Network
 from clrl.agents.optimiser import Adam
 from clrl.envs.spaces import TaskSpaces
-from tests.helpers import started
+from tests.helpers import SETTINGS, started, unlike_tasks
 
 
 def random_views(rng, count, side):
@@ -155,3 +155,17 @@ def test_sampling_follows_the_softmax_and_never_takes_a_masked_action():
     actions, log_probs = sample(logits, np.full(1002, 2), np.append(np.linspace(0.0005, 0.9995, 1000), [1.0, -1.0]))
     assert np.bincount(actions).tolist() == [200, 802]
     np.testing.assert_allclose(np.exp(log_probs), np.where(actions == 0, 0.2, 0.8), rtol=1e-5)
+
+
+@pytest.mark.parametrize(("algorithm", "observations", "actions"), SETTINGS)
+def test_a_player_chooses_as_its_policy_does(algorithm, observations, actions):
+    agent = started(unlike_tasks(observations, actions), algorithm=algorithm, n_envs=16)[0]
+    with torch.no_grad():
+        agent.learner.weights.normal_(0, 0.1, generator=torch.Generator().manual_seed(0))
+        seen, uniforms = agent.learner.envs.observations, np.random.default_rng(0).uniform(-0.5, 1, 16)
+        for policy in map(agent.policy, range(2)):
+            player = policy.player()
+            assert (player == policy.choose) == (observations == "picture" or algorithm == "recurrent-ppo")
+            for rows in 16, 3:
+                arguments = seen[:rows], uniforms[:rows], None
+                np.testing.assert_array_equal(player(*arguments)[0], policy.choose(*arguments).actions)

@@ -10,6 +10,7 @@ from minigrid.wrappers import RGBImgPartialObsWrapper
 import clrl
 from clrl import InputError, Task
 from clrl.envs.adapters import Interface, Senses
+from clrl.envs.making import make_simulator
 from clrl.envs.minigrid.missions import VOCABULARY, word_cells, word_numbers
 from clrl.envs.reading import read_spaces
 from clrl.evaluation import find_facts
@@ -176,3 +177,19 @@ def test_the_scale_of_a_tasks_rewards_changes_nothing_but_its_returns(algorithm)
         return result.returns[-1, 1] / prize, clrl.load(f"{prize}", trust=True).learner.weights
 
     torch.testing.assert_close(run(1), run(1024))
+
+
+def test_stepped_vectors_are_normalised_as_by_the_adapter_and_keep_their_padding_and_label():
+    tasks = {name: find_facts(Task(id=name)) for name in ("CartPole-v1", "Acrobot-v1")}
+    interface = Interface(tasks, Senses(normalize_observations=True, task_input=True))
+    adapter, inner = (
+        interface.adapter("CartPole-v1", tasks["CartPole-v1"]),
+        make_simulator(Task(id="CartPole-v1"), 4, 0),
+    )
+    adapted = adapter.adapt(inner)
+    adapted.start(range(4), range(4))
+    for rows in [0, 1, 2, 3], [3, 1], [2]:
+        adapted.step(np.array(rows), np.ones(len(rows), np.int64))
+        expected = adapter(torch.from_numpy(inner.observations), torch.zeros(4, 0), None)
+        assert expected.shape == (4, 6 + 16)
+        np.testing.assert_allclose(adapted.observations, expected, rtol=1e-6)

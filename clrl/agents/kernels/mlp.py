@@ -19,7 +19,11 @@ def mlp(inputs: SparseViews | Tensor, tanh: bool, parameters: Sequence[Tensor], 
     """
     if torch.is_grad_enabled():
         return _Mlp.apply(inputs, tanh, len(parameters), *parameters, *added)
-    return _forward(inputs, tanh, [parameter.numpy() for parameter in parameters], added)[0]
+    return torch.from_numpy(through_layers(_for_numpy(inputs), tanh, [each.numpy() for each in parameters], added)[0])
+
+
+def _for_numpy(inputs: SparseViews | Tensor) -> SparseViews | np.ndarray:
+    return inputs if isinstance(inputs, SparseViews) else inputs.numpy()
 
 
 def tanh(inputs: Tensor) -> Tensor:
@@ -41,18 +45,18 @@ class _Tanh(torch.autograd.Function):
         return torch.ops.aten.tanh_backward(*output_gradients, *ctx.saved_tensors)
 
 
-def _forward(
-    inputs: SparseViews | Tensor, tanh: bool, arrays: list[np.ndarray], added: Sequence[Tensor]
-) -> tuple[Tensor, list[np.ndarray]]:
+def through_layers(
+    inputs: SparseViews | np.ndarray, tanh: bool, arrays: list[np.ndarray], added: Sequence[Tensor] = ()
+) -> tuple[np.ndarray, list[np.ndarray]]:
     """The outputs, and the hidden layers."""
     is_sparse, hidden = isinstance(inputs, SparseViews), []
-    layer = inputs.times(*arrays[:2]) if is_sparse else affine(inputs.numpy(), *arrays[:2])  # type: ignore[union-attr]
+    layer = inputs.times(*arrays[:2]) if is_sparse else affine(inputs, *arrays[:2])  # type: ignore[union-attr, arg-type]
     for weight, bias in zip(arrays[2::2], arrays[3::2], strict=True):
         hidden.append(activate(layer, tanh))
         layer = affine(layer, weight, bias)
         if added:
             layer += added[len(hidden) - 1].numpy()
-    return torch.from_numpy(layer.take(inputs.rows, 0) if is_sparse else layer), hidden  # type: ignore[union-attr]
+    return layer.take(inputs.rows, 0) if is_sparse else layer, hidden  # type: ignore[union-attr]
 
 
 def activate(layer: np.ndarray, tanh: bool) -> np.ndarray:
@@ -69,10 +73,10 @@ def affine(inputs: np.ndarray, weight: np.ndarray, bias: np.ndarray) -> np.ndarr
 class _Mlp(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, inputs: SparseViews | Tensor, tanh: bool, n_parameters: int, *tensors: Tensor) -> Tensor:
-        arrays = [parameter.numpy() for parameter in tensors[:n_parameters]]
-        outputs, hidden = _forward(inputs, tanh, arrays, tensors[n_parameters:])
-        ctx.saved = inputs if isinstance(inputs, SparseViews) else inputs.numpy(), tanh, arrays[::2], hidden
-        return outputs
+        rows, arrays = _for_numpy(inputs), [parameter.numpy() for parameter in tensors[:n_parameters]]
+        outputs, hidden = through_layers(rows, tanh, arrays, tensors[n_parameters:])
+        ctx.saved = rows, tanh, arrays[::2], hidden
+        return torch.from_numpy(outputs)
 
     @staticmethod
     def backward(ctx: Any, *output_gradients: Tensor) -> Any:

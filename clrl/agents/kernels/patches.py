@@ -5,6 +5,7 @@ of their numbers, and the next layer has a row for each distinct window of that 
 """
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -23,8 +24,7 @@ _U = np.uint64
 class Patches:
     """`forms` are each convolution's side and stride. The first side is a multiple of its stride.
 
-    `blocks` are the distinct squares of that stride, and `windows` list each layer's rows by those of the one below.
-    The last lists each picture by the rows of the last layer.
+    `blocks` are the distinct squares of that stride.
     """
 
     def __init__(self, pictures: np.ndarray, forms: Sequence[tuple[int, int]]) -> None:
@@ -32,13 +32,18 @@ class Patches:
         lines, run = np.ascontiguousarray(pictures).reshape(*pictures.shape[:2], -1), self.block * pictures.shape[3]
         word = np.dtype(f"u{np.gcd(run, 4)}")
         lines, run = lines[:, :, : lines.shape[2] // run * run], run // word.itemsize
-        numbers, blocks = _windows(np.ascontiguousarray(lines).view(word), self.block, run, self.block, run)
-        self.blocks, self.windows = blocks.view(np.uint8), []
-        for side, stride in [(first_side // self.block, 1), *others]:
-            numbers, windows = _windows(numbers, side, side, stride, stride)
-            self.windows.append(windows)
-        self.windows.append(numbers.reshape(len(numbers), -1))
+        self._numbers, blocks = _windows(np.ascontiguousarray(lines).view(word), self.block, run, self.block, run)
+        self.blocks, self._forms = blocks.view(np.uint8), [(first_side // self.block, 1), *others]
         self.repeat_enough = len(self.blocks) * self.blocks.shape[1] <= _MOST_DISTINCT * pictures.size
+
+    @cached_property
+    def windows(self) -> list[np.ndarray]:
+        """Each layer's rows by those of the one below, and then each picture by the rows of the last layer."""
+        numbers, layers = self._numbers, []
+        for side, stride in self._forms:
+            numbers, windows = _windows(numbers, side, side, stride, stride)
+            layers.append(windows)
+        return [*layers, numbers.reshape(len(numbers), -1)]
 
 
 def _windows(maps: np.ndarray, height: int, width: int, down: int, across: int) -> tuple[np.ndarray, np.ndarray]:
