@@ -133,7 +133,8 @@ class Toy(gym.Env):
 
 
 def toy(name, observation_space, action_space):
-    return clrl.Task(name=name, make=lambda: Toy(observation_space, action_space), score_range=(0, 6))
+    # On a busy machine, its steps are slow enough to be given workers, which take seconds to start.
+    return clrl.Task(name=name, make=lambda: Toy(observation_space, action_space), score_range=(0, 6), workers=0)
 
 
 def picture(*shape):

@@ -107,7 +107,14 @@ class Slow(Corridor):
         return observation, self.prize, *rest
 
 
-def test_workers_give_the_same_run_and_leave_no_process():
+@pytest.fixture
+def no_workers_yet(monkeypatch):
+    """On a busy machine, an environment that another test left open may have been slow enough to get some."""
+    monkeypatch.setattr(WorkerSimulator, "_workers", [])
+    monkeypatch.setattr(WorkerSimulator, "_open", set())
+
+
+def test_workers_give_the_same_run_and_leave_no_process(no_workers_yet):
     for workers in 0, 2:
         quick(
             [Task(make=lambda: gym.Wrapper(gym.make("Acrobot-v1", max_episode_steps=9)), workers=workers)],
@@ -125,7 +132,7 @@ def test_only_slow_steps_that_follow_from_their_seed_go_to_workers(monkeypatch):
     assert [making._count_workers(task, inspect_task(task), 8) for task in tasks] == [3, 0, 0]
 
 
-def test_a_failure_in_a_worker_is_named():
+def test_a_failure_in_a_worker_is_named(no_workers_yet):
     with pytest.raises(TrainingError, match="in a worker process, Slow raised ZeroDivisionError: in the physics"):
         quick([Task(make=Slow, kwargs={"fails": True}, workers=1)], steps=32)
     assert not WorkerSimulator._workers
