@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from clrl.agents import kernels
@@ -8,6 +10,8 @@ from clrl.experiment.machine import limited_threads
 @pytest.fixture(autouse=True)
 def _contained(request, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    # No test cuts the power, so none need wait for the disk.
+    monkeypatch.setattr(os, "fsync", lambda descriptor: None)
     if "pictures" not in request.fixturenames:
         monkeypatch.setattr(Board, "draw", lambda self: None)
 
