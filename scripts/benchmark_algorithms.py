@@ -23,7 +23,7 @@ from clrl.config.resolve import resolve_sequence
 from clrl.envs.building import training_envs
 from clrl.envs.making import make_env
 from clrl.evaluation import find_facts
-from clrl.experiment.machine import limited_threads
+from clrl.experiment.machine import limited_threads, repeatable
 
 DOOR_KEY = "MiniGrid-DoorKey-5x5-v0"
 # So that no contestant is timed on cheaper, random steps.
@@ -60,7 +60,7 @@ WORKLOADS = {
 
 
 def started(task: "str | clrl.Task", settings: dict[str, Any], device: str) -> "clrl.agents.Agent":
-    sequence, config = clrl.Sequence(tasks=[task], steps=10**9), clrl.AgentConfig(blank_inputs=True, **settings)
+    sequence, config = clrl.Sequence(tasks=[task], steps=10**9), clrl.AgentConfig(**{"blank_inputs": True} | settings)
     facts, stretch = {sequence.names[0]: find_facts(sequence.tasks[0])}, sequence.stretches()[0]
     agent = clrl.agents.Agent(config, facts, 0, torch.device(device))
     envs = training_envs(sequence, stretch, agent.learner.adapters, agent.learner.config.n_envs, 0, 0)
@@ -84,7 +84,7 @@ def training_speed(agent: "clrl.agents.Agent", seconds: float) -> float:
             agent.learn_rollout()
         agent.learner.take_logged()
 
-    with limited_threads(1):
+    with limited_threads(1), repeatable(agent.learner.device):
         return steps_per_second(chunk, chunk_steps(agent.learner.config), seconds)
 
 

@@ -1,4 +1,4 @@
-"""The GPU tests and benchmark, on a Linux machine with no network that has Python 3.12, torch, numba and tensorboard.
+"""The GPU tests and benchmarks, on an offline Linux machine that has Python 3.12, torch, numba and tensorboard.
 
 python3 scripts/check_gpu.py pack    # with a network: the other libraries, as wheels in .wheels/
 python3 scripts/check_gpu.py run     # on the GPU machine, in a copy of this folder
@@ -18,9 +18,9 @@ LIMIT_BYTES = 60 * 2**20
 # What training and the tests import, beyond what torch, numba and tensorboard bring.
 PACKAGES = """
 annotated-doc annotated-types click cloudpickle contourpy cycler execnet farama-notifications fonttools gymnasium
-iniconfig joblib kiwisolver lazy-loader markdown-it-py matplotlib mdurl minigrid pluggy pydantic pydantic-core
-pygame-ce pygments pyparsing pytest pytest-xdist python-dateutil rich ruamel-yaml safetensors sb3-contrib shellingham
-six stable-baselines3 threadpoolctl typer typing-extensions typing-inspection
+iniconfig joblib kiwisolver lazy-loader markdown-it-py matplotlib mdurl minigrid narwhals pluggy psutil pydantic
+pydantic-core pygame-ce pygments pyparsing pytest pytest-xdist python-dateutil rich river ruamel-yaml safetensors
+sb3-contrib shellingham six stable-baselines3 threadpoolctl typer typing-extensions typing-inspection
 """.split()  # noqa: SIM905
 PIP = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
 
@@ -42,31 +42,18 @@ def pack() -> None:
 def run(device: str = "cuda") -> None:
     """With `cpu` as the device, it tries the wheels and these steps on a machine that has no GPU."""
     with tempfile.TemporaryDirectory() as site:
-        subprocess.run(
-            [*PIP, "install", "--no-index", "--no-deps", "--target", site, *WHEELS.glob("*.whl")], check=True
-        )
+        offline = ["--no-index", "--no-deps", "--ignore-requires-python"]
+        subprocess.run([*PIP, "install", *offline, "--target", site, *WHEELS.glob("*.whl")], check=True)
         # The source comes first. clrl's own wheel is there for its version number.
         path = os.pathsep.join([str(ROOT), site])
         environment = os.environ | {"PYTHONPATH": path, "PYTHONUNBUFFERED": "1", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
         chosen = "not fake" if device == "cuda" else "fake and (clone or other_device)"
+        pytest = ["-m", "pytest", "-p", "xdist.plugin", "-q", "--maxprocesses=12", "--tb=short"]
         steps = [
-            (60, ["-c", f"import torch; print(torch.__version__, torch.ones(1, device={device!r}).device)"]),
-            (
-                330,
-                [
-                    "-m",
-                    "pytest",
-                    "-p",
-                    "xdist.plugin",
-                    "-q",
-                    "--maxprocesses=8",
-                    "--tb=short",
-                    "-k",
-                    chosen,
-                    "tests/agents/test_gpu.py",
-                ],
-            ),
-            (180, ["scripts/benchmark_algorithms.py", "--only=pixels", f"--device={device}", "--no-sbx", "--rounds=2"]),
+            (30, ["-c", f"import torch; print(torch.__version__, torch.ones(1, device={device!r}).device)"]),
+            (300, [*pytest, "-k", chosen, "tests/agents/test_gpu.py"]),
+            (120, ["scripts/benchmark_algorithms.py", "--only=pixels", f"--device={device}", "--no-sbx", "--rounds=2"]),
+            (150, ["scripts/benchmark_devices.py", f"--device={device}", "--rounds=1"]),
         ]
         statuses = []
         for seconds, arguments in steps:

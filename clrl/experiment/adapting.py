@@ -16,6 +16,7 @@ from clrl.envs.vec import TaskEnvs
 from clrl.experiment import checkpoint
 from clrl.experiment.folder import RunFolder
 from clrl.experiment.loading import load_state, require_boundary
+from clrl.experiment.machine import repeatable
 from clrl.generators import Stream, generator, seeded_globals
 
 
@@ -37,7 +38,8 @@ class Adapting:
         agent.admit(column)
         rng, n_envs = generator(config.seed, Stream.PROBES, column), config.agent.n_envs
         source = OneTask(task, column, n_envs, config.sequence.layouts, rng, adapter.facts, adapter)
-        with seeded_globals(generator(config.seed, Stream.GLOBAL)), closing(TaskEnvs(source)) as envs:
+        seeded = seeded_globals(generator(config.seed, Stream.GLOBAL))
+        with repeatable(self._device), seeded, closing(TaskEnvs(source)) as envs:
             envs.reset()
             agent.start(Stretch({column: self._steps}), envs)
             # An agent that is told nothing would take these episodes for the ones that it was in.

@@ -72,6 +72,23 @@ def limited_threads(count: int) -> Iterator[None]:
         torch.set_num_threads(before)
 
 
+@contextmanager
+def repeatable(device: torch.device) -> Iterator[None]:
+    """A GPU's convolutions and scattered sums otherwise add in the order that their threads happen to finish."""
+    if device.type != "cuda" or torch.are_deterministic_algorithms_enabled():
+        yield
+        return
+    # A user's method may need an operation that has no such form. It runs, and torch warns of it.
+    torch.use_deterministic_algorithms(True, warn_only=True)
+    switches: Any = torch.utils.deterministic
+    fills, switches.fill_uninitialized_memory = switches.fill_uninitialized_memory, False
+    try:
+        yield
+    finally:
+        torch.use_deterministic_algorithms(False)
+        switches.fill_uninitialized_memory = fills
+
+
 def describe_launch(device: torch.device, threads: int) -> dict[str, Any]:
     versions = {"python": platform.python_version()} | {name: version(name) for name in _LIBRARIES}
     return {"device": str(device), "threads": threads, "versions": versions}

@@ -31,7 +31,7 @@ from clrl.experiment.continuing import default_folder, stored_run
 from clrl.experiment.display import Display
 from clrl.experiment.folder import RunFolder
 from clrl.experiment.loop import Loop
-from clrl.experiment.machine import choose_device, describe_launch, find_device, limited_threads
+from clrl.experiment.machine import choose_device, describe_launch, find_device, limited_threads, repeatable
 from clrl.experiment.preparing import prepare, why_no_reference
 from clrl.experiment.results import Result
 from clrl.experiment.writing import write_whole
@@ -96,7 +96,7 @@ class _Trainer:
         return Agent(self.settings, config.facts, config.seed, self.device, self.first_weights, config.sequence.told)
 
     def run(self, config: RunConfig, folder: RunFolder | None, reference: bool) -> Result:
-        with seeded_globals(generator(config.seed, Stream.GLOBAL)):
+        with repeatable(self.device), seeded_globals(generator(config.seed, Stream.GLOBAL)):
             agent, config, need = prepare(
                 config.model_copy(update={"agent": self.settings}), self.device, self.first_weights
             )

@@ -6,13 +6,13 @@ import pytest
 import torch
 
 import clrl
-from clrl.agents import AgentConfig, Batch
+from clrl.agents import Agent, AgentConfig, Batch
 from clrl.agents.backends import update
 from clrl.agents.registry import built_in
 from clrl.evaluation import find_facts
 from clrl.experiment import machine
 from tests.agents.fake_gpu import CUDA, FakeGpu
-from tests.helpers import EMPTY, SETTINGS, outcome, quick, started, tiny, unlike_tasks
+from tests.helpers import EMPTY, SETTINGS, outcome, quick, started, tiny, train_with_kills, unlike_tasks
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 # The fake one is slow, so each method gets two of these there.
@@ -82,6 +82,47 @@ def test_a_run_goes_on_on_the_other_device(algorithm, observations, actions, kin
         with request.getfixturevalue("fake_gpu") if (kind, device) == ("fake", "cuda") else nullcontext():
             quick(tasks, "default", steps=64, device=device, overrides=overrides | {"cycles": cycles})
     assert outcome("run")[0]["steps"] == 6 * 64
+
+
+@needs_gpu
+@pytest.mark.parametrize("name", built_in())
+def test_a_killed_run_ends_with_the_same_bits(name, monkeypatch):
+    """At full size, since a GPU's threads race only where there are many."""
+    overrides = {"pixels": True, "n_envs": 32, "n_steps": 8, "batch_size": 256, "n_epochs": 1}
+    overrides |= {"evaluation.curve_points": 0, "evaluation.max_episode_steps": 6}
+    options = {"agent": [name], "steps": 768, "device": "cuda", "overrides": overrides}
+    quick(**options)
+    assert train_with_kills(monkeypatch, Agent, "learn_rollout", 3, **options) > 0
+    assert outcome("killed") == outcome("run")
+
+
+@needs_gpu
+@pytest.mark.parametrize("told", ["labels", "nothing"])
+@pytest.mark.parametrize(("algorithm", "observations", "actions"), SETTINGS)
+def test_every_backend_adapts_and_resumes_exactly(algorithm, observations, actions, told, monkeypatch):
+    tasks = unlike_tasks(observations, actions)
+    overrides = tiny(algorithm) | {"told": told, "evaluation.max_episode_steps": 6}
+    options = {"sequence": tasks, "agent": "default", "steps": 128, "device": "cuda", "overrides": overrides}
+    quick(**options)
+    first, second = (clrl.evaluate("run", tasks, adapt=64, device="cuda", trust=True) for _ in range(2))
+    assert first.returns.tolist() == second.returns.tolist()
+    assert train_with_kills(monkeypatch, Agent, "learn_rollout", 2, **options) > 0
+    assert outcome("killed") == outcome("run")
+
+
+def test_only_a_gpu_run_asks_for_repeatable_sums_and_only_while_it_lasts(fake_gpu, monkeypatch):
+    asked, real_step = [], update.step
+
+    def step(*arguments):
+        asked.append(torch.are_deterministic_algorithms_enabled())
+        real_step(*arguments)
+
+    monkeypatch.setattr(update, "step", step)
+    with fake_gpu:
+        quick([EMPTY], steps=32, device="cuda", overrides=tiny("ppo"))
+        clrl.evaluate("run", adapt=32, device="cuda")
+    quick([EMPTY], out="other", steps=32, device="cpu", overrides=tiny("ppo"))
+    assert asked == [True] * 4 + [False] * 2
 
 
 @needs_gpu
