@@ -1,4 +1,4 @@
-"""The GPU tests and benchmarks, on an offline Linux machine that has Python 3.12, torch, numba and tensorboard.
+"""The GPU tests and benchmarks, on an offline Linux machine that has Python 3.12, torch, numba, SciPy and tensorboard.
 
 python3 scripts/check_gpu.py pack    # with a network: the other libraries, as wheels in .wheels/
 python3 scripts/check_gpu.py run     # on the GPU machine, in a copy of this folder
@@ -15,7 +15,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 WHEELS = ROOT / ".wheels"
 LIMIT_BYTES = 60 * 2**20
-# What training and the tests import, beyond what torch, numba and tensorboard bring.
+# What training and the tests import, beyond those and what they bring. SciPy is too large to carry.
 PACKAGES = """
 annotated-doc annotated-types click cloudpickle contourpy cycler execnet farama-notifications fonttools gymnasium
 iniconfig joblib kiwisolver lazy-loader markdown-it-py matplotlib mdurl minigrid narwhals pluggy psutil pydantic
