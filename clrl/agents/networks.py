@@ -1,7 +1,8 @@
 """An actor with its critic, and how it acts."""
 
 import copy
-from typing import NamedTuple, Self, cast
+from collections.abc import Callable
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 import torch
@@ -9,7 +10,8 @@ from torch import Tensor, nn
 
 from clrl.agents.batch import Batch, Outputs
 from clrl.agents.distributions import Categorical, Distribution
-from clrl.agents.inputs import Rows, dense, encode
+from clrl.agents.inputs import Rows, dense, encode, on_device
+from clrl.agents.kernels.views import SparseViews
 from clrl.agents.layers import Mlp
 
 
@@ -106,7 +108,22 @@ class Network(nn.Module):
 
         `state` is what the last step returned, or None. Its rows are zeroed when their episodes end.
         """
-        actions, log_probs = self.distribution.draw(self.logits(observations).cpu().numpy(), n_actions, uniforms)
+        return self._draw(self.logits(observations).cpu().numpy(), n_actions, uniforms)
+
+    def player(self, device: torch.device) -> Callable[[np.ndarray, np.ndarray, np.ndarray, Any], Choice]:
+        """`act` on arrays, until the parameters get other storage. A plain tower then plays without torch."""
+        tower = self.actor.on_arrays() if type(self) is Network and isinstance(self.actor, Mlp) else None
+
+        def act(observations: np.ndarray, n_actions: np.ndarray, uniforms: np.ndarray, state: Any) -> Choice:
+            if not tower:
+                return self.act(on_device(observations, device), n_actions, uniforms, state)
+            inputs = SparseViews(observations, self.blanks) if observations.ndim == 4 else observations
+            return self._draw(tower(inputs), n_actions, uniforms)
+
+        return act
+
+    def _draw(self, logits: np.ndarray, n_actions: np.ndarray, uniforms: np.ndarray) -> Choice:
+        actions, log_probs = self.distribution.draw(logits, n_actions, uniforms)
         return Choice(actions, actions, log_probs, None)
 
     def annotate(self, rollout: Batch) -> None:

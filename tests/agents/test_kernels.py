@@ -165,7 +165,6 @@ def test_a_player_chooses_as_its_policy_does(algorithm, observations, actions):
         seen, uniforms = agent.learner.envs.observations, np.random.default_rng(0).uniform(-0.5, 1, 16)
         for policy in map(agent.policy, range(2)):
             player = policy.player()
-            assert (player == policy.choose) == (observations == "picture" or algorithm == "recurrent-ppo")
             for rows in 16, 3:
                 arguments = seen[:rows], uniforms[:rows], None
-                np.testing.assert_array_equal(player(*arguments)[0], policy.choose(*arguments).actions)
+                np.testing.assert_array_equal(player(*arguments).actions, policy.choose(*arguments).actions)

@@ -13,8 +13,6 @@ from torch import Tensor
 from clrl.agents.batch import Batch
 from clrl.agents.distributions import Categorical, Gaussian
 from clrl.agents.inputs import on_device
-from clrl.agents.kernels.views import SparseViews
-from clrl.agents.layers import Mlp
 from clrl.agents.networks import Choice, Network
 from clrl.envs.adapters import Adapter
 from clrl.envs.spaces import mission_in
@@ -111,16 +109,7 @@ class Policy(ActorCriticPolicy):
         limits = np.full(len(observations), self.spaces.n_actions)
         return self.network.act(on_device(observations, self._device), limits, uniforms, state)
 
-    def player(self) -> Callable[[np.ndarray, np.ndarray, Any], tuple[Any, ...]]:
-        """`choose`, for while the network does not change. In a long episode, torch's overhead would be most of it."""
-        network, n_actions = self.network, self.spaces.n_actions
-        tower = network.actor.on_arrays() if type(network) is Network and isinstance(network.actor, Mlp) else None
-        if not tower:
-            return self.choose
-        draw, blanks, limits = network.distribution.draw, network.blanks, cache(lambda rows: np.full(rows, n_actions))
-
-        def choose(observations: np.ndarray, uniforms: np.ndarray, state: None) -> tuple[np.ndarray, None]:
-            logits = tower(SparseViews(observations, blanks) if observations.ndim == 4 else observations)
-            return draw(logits, limits(len(logits)), uniforms)[0], None
-
-        return choose
+    def player(self) -> Callable[[np.ndarray, np.ndarray, Any], Choice]:
+        """`choose`, for many steps in a row. It holds as long as `Network.player` does."""
+        act, limits = self.network.player(self._device), cache(lambda rows: np.full(rows, self.spaces.n_actions))
+        return lambda observations, uniforms, state: act(observations, limits(len(observations)), uniforms, state)
