@@ -13,6 +13,7 @@ from clrl.agents.batch import Batch, Outputs
 from clrl.agents.columns import ColumnNetwork
 from clrl.agents.distributions import Categorical
 from clrl.agents.inputs import dense, encode
+from clrl.agents.kernels import mlp
 from clrl.agents.kernels.categorical import sample
 from clrl.agents.layers import Eyes, Mlp
 from clrl.agents.networks import Network
@@ -168,3 +169,23 @@ def test_a_player_chooses_as_its_policy_does(algorithm, observations, actions):
             for rows in 16, 3:
                 arguments = seen[:rows], uniforms[:rows], None
                 np.testing.assert_array_equal(player(*arguments).actions, policy.choose(*arguments).actions)
+
+
+@pytest.mark.parametrize("on_views", [False, True])
+def test_a_tower_that_fills_its_gradients_keeps_sums_hooks_masks_and_frozen_weights(on_views):
+    views, found = random_views(np.random.default_rng(0), 9, 3), []
+    for backward in torch.autograd.backward, mlp.backward:
+        tower = Mlp([180, 8, 8, 2], True, 1.0, torch.Generator().manual_seed(0))
+        masked, frozen, hooked, watched, plain, fresh = parts = list(tower.parameters())
+        for part in parts:
+            part.grad = None if part is fresh else torch.ones_like(part)
+        frozen.requires_grad_(False)
+        hooked.register_hook(lambda gradient: 3 * gradient)
+        watched.register_post_accumulate_grad_hook(lambda part: setattr(part, "grad", -part.grad))
+        inputs = encode(views) if on_views else dense(views)
+        outputs = [mlp.mlp(inputs, True, [2 * masked, *parts[1:]]) for _ in range(2)]
+        backward([outputs[0].sum(), outputs[1].square().sum()])
+        found.append([part.grad.clone() for part in parts])
+    torch.testing.assert_close(*found)
+    (slope,) = torch.autograd.grad(mlp.mlp(inputs, True, parts).sum(), plain)
+    assert slope.any() and torch.equal(plain.grad, found[1][4]) and not (plain.grad == 1).all()

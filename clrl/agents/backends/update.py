@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from clrl.agents.batch import Batch, Outputs
+from clrl.agents.kernels import mlp
 from clrl.agents.learner import Learner
 from clrl.agents.method import Method
 from clrl.agents.networks import ActionCritic
@@ -81,7 +81,7 @@ def step(
     learner: Learner, methods: list[Method], losses: Iterable[Tensor], learning_rate: float, max_norm: float
 ) -> None:
     if trained := [loss for loss in losses if loss.requires_grad]:
-        torch.autograd.backward(trained)
+        mlp.backward(trained)
     for method in methods:
         method.before_step()
     learner.optimiser.step(learning_rate, max_norm)

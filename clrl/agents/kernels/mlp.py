@@ -1,6 +1,7 @@
 """A whole multilayer perceptron on sparse views or dense rows as one node of the autograd graph."""
 
 from collections.abc import Sequence
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,9 @@ from torch import Tensor
 
 from clrl.agents import kernels
 from clrl.agents.kernels.views import SparseViews
+
+# Not under `torch.autograd.grad`, whose caller wants the gradients back.
+_fills_gradients = ContextVar("fills_gradients", default=False)
 
 
 def mlp(inputs: SparseViews | Tensor, tanh: bool, parameters: Sequence[Tensor], added: Sequence[Tensor] = ()) -> Tensor:
@@ -70,12 +74,31 @@ def affine(inputs: np.ndarray, weight: np.ndarray, bias: np.ndarray) -> np.ndarr
     return outputs
 
 
+def backward(losses: Sequence[Tensor]) -> None:
+    """`torch.autograd.backward`, but towers add to their parameters' `grad` themselves, which costs less."""
+    token = _fills_gradients.set(True)
+    try:
+        torch.autograd.backward(losses)
+    finally:
+        _fills_gradients.reset(token)
+
+
+def _left_to_torch(parameter: Tensor, gradient: np.ndarray | None) -> np.ndarray | None:
+    """Adds the gradient to the parameter's own, unless it must travel on or a hook must see it."""
+    is_watched = parameter._backward_hooks or parameter._post_accumulate_grad_hooks
+    if is_watched or not (parameter.is_leaf and parameter.requires_grad) or parameter.grad is None:
+        return gradient
+    total = parameter.grad.numpy()
+    total += gradient
+    return None
+
+
 class _Mlp(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, inputs: SparseViews | Tensor, tanh: bool, n_parameters: int, *tensors: Tensor) -> Tensor:
         rows, arrays = _for_numpy(inputs), [parameter.numpy() for parameter in tensors[:n_parameters]]
         outputs, hidden = through_layers(rows, tanh, arrays, tensors[n_parameters:])
-        ctx.saved = rows, tanh, arrays[::2], hidden
+        ctx.saved, ctx.parameters = (rows, tanh, arrays[::2], hidden), tensors[:n_parameters]
         return torch.from_numpy(outputs)
 
     @staticmethod
@@ -105,6 +128,8 @@ class _Mlp(torch.autograd.Function):
             backwards += bias_gradient, inputs.transposed_times(gradient, bias_gradient)
         else:
             backwards += (bias_gradient, inputs.T @ gradient) if is_trained else (None, None)
+        if _fills_gradients.get():
+            backwards = list(map(_left_to_torch, reversed(ctx.parameters), backwards))
         backwards += None, None, np.dot(gradient, first.T) if by_input else None
         return tuple(None if each is None else torch.from_numpy(each) for each in reversed([*of_added, *backwards]))
 
