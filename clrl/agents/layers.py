@@ -139,7 +139,8 @@ class Mlp(nn.Module):
 
     def on_arrays(self) -> Callable[[SparseViews | np.ndarray], np.ndarray] | None:
         """`forward` without torch, where that can be. It holds until the parameters get other storage."""
-        if type(self) is not Mlp or self.eyes or not kernels.apply_to(self.stack[0].weight):
+        is_changed = type(self) is not Mlp or self._forward_hooks or self._forward_pre_hooks
+        if is_changed or self.eyes or not kernels.apply_to(self.stack[0].weight):
             return None
         arrays = [part.detach().numpy() for part in self._parts()]
         return lambda inputs: through_layers(inputs, self.tanh, arrays)[0]

@@ -184,8 +184,15 @@ def test_a_tower_that_fills_its_gradients_keeps_sums_hooks_masks_and_frozen_weig
         watched.register_post_accumulate_grad_hook(lambda part: setattr(part, "grad", -part.grad))
         inputs = encode(views) if on_views else dense(views)
         outputs = [mlp.mlp(inputs, True, [2 * masked, *parts[1:]]) for _ in range(2)]
+        frozen.requires_grad_(True)
         backward([outputs[0].sum(), outputs[1].square().sum()])
         found.append([part.grad.clone() for part in parts])
     torch.testing.assert_close(*found)
     (slope,) = torch.autograd.grad(mlp.mlp(inputs, True, parts).sum(), plain)
     assert slope.any() and torch.equal(plain.grad, found[1][4]) and not (plain.grad == 1).all()
+
+
+def test_a_hook_on_the_actor_decides_what_is_played():
+    learner = started()[0].learner
+    learner.network.actor.register_forward_hook(lambda module, inputs, logits: logits + 100 * (torch.arange(7) == 4))
+    assert (learner.collect(3).actions == 4).all()

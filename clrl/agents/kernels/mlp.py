@@ -83,10 +83,13 @@ def backward(losses: Sequence[Tensor]) -> None:
         _fills_gradients.reset(token)
 
 
-def _left_to_torch(parameter: Tensor, gradient: np.ndarray | None) -> np.ndarray | None:
-    """Adds the gradient to the parameter's own, unless it must travel on or a hook must see it."""
+def _left_to_torch(parameter: Tensor, was_trained: bool, gradient: np.ndarray | None) -> np.ndarray | None:
+    """Adds the gradient to the parameter's own, unless it must travel on or a hook must see it.
+
+    A parameter may have been frozen for the forward pass alone, as SAC's critic is.
+    """
     is_watched = parameter._backward_hooks or parameter._post_accumulate_grad_hooks
-    if is_watched or not (parameter.is_leaf and parameter.requires_grad) or parameter.grad is None:
+    if is_watched or not (was_trained and parameter.requires_grad and parameter.is_leaf) or parameter.grad is None:
         return gradient
     total = parameter.grad.numpy()
     total += gradient
@@ -129,7 +132,7 @@ class _Mlp(torch.autograd.Function):
         else:
             backwards += (bias_gradient, inputs.T @ gradient) if is_trained else (None, None)
         if _fills_gradients.get():
-            backwards = list(map(_left_to_torch, reversed(ctx.parameters), backwards))
+            backwards = list(map(_left_to_torch, reversed(ctx.parameters), reversed(by_parameter), backwards))
         backwards += None, None, np.dot(gradient, first.T) if by_input else None
         return tuple(None if each is None else torch.from_numpy(each) for each in reversed([*of_added, *backwards]))
 
