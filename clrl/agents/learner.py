@@ -152,7 +152,8 @@ class Learner:
         if state is None and isinstance(player, RecurrentNetwork):
             state = player.blank_memory(envs.num_envs)
         seen = np.empty((n_steps, *envs.observations.shape), envs.observations.dtype)
-        acts, steps, states, limits, play = [], [], [], [], player.player(self.device)
+        acts, steps, states, limits = [], [], [], []
+        play = player.player(self.device)
         all_uniforms = self._action_rng.random((n_steps, envs.num_envs))
         for observations, uniforms in zip(seen, explore(all_uniforms) if explore else all_uniforms, strict=True):
             observations[:] = envs.observations

@@ -1,6 +1,7 @@
 """Each kernel against the torch expression that it replaces."""
 
 import copy
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -168,7 +169,10 @@ def test_a_player_chooses_as_its_policy_does(algorithm, observations, actions):
             player = policy.player()
             for rows in 16, 3:
                 arguments = seen[:rows], uniforms[:rows], None
-                np.testing.assert_array_equal(player(*arguments).actions, policy.choose(*arguments).actions)
+                with patch.object(policy.network, "act", wraps=policy.network.act) as through_torch:
+                    played = player(*arguments)
+                assert through_torch.called == (observations == "picture" or algorithm == "recurrent-ppo")
+                np.testing.assert_array_equal(played.actions, policy.choose(*arguments).actions)
 
 
 @pytest.mark.parametrize("on_views", [False, True])
